@@ -1,0 +1,1 @@
+"""Compiled linear algebra on NumPy arrays, one matrix per SIMD lane."""

@@ -1,0 +1,209 @@
+"""The symmetric eigenproblem on lanes: Householder reduction, then shifted QR sweeps.
+
+Golub and Van Loan, Matrix Computations, section 8.3; Parlett, The Symmetric Eigenvalue Problem,
+chapter 8. Lanes sweep together, but each rotates only its own last unreduced block. So a matrix
+that splits in the middle is solved as accurately as any, and one that has converged is frozen.
+"""
+
+import math
+
+from riemdask.kernels.compiler import kernel
+from riemdask.kernels.lanes import (
+    Lane,
+    Mask,
+    any_lane,
+    copysign,
+    floor_power_of_two,
+    maximum,
+    splat,
+    sqrt,
+    where,
+)
+from riemdask.kernels.matrices import Matrix
+
+_EPSILON_SQUARED = 2.0**-106
+_TINY = 1e-280  # Relative: matrices are scaled to about 1 first.
+_MAX_SWEEPS = 60
+
+
+@kernel
+def eigenvalues_in_place(a: Matrix, values: Matrix, off: Matrix, work: Matrix) -> None:
+    """The eigenvalues, unordered, of the upper triangle of `a`, which is destroyed."""
+    scale = _tridiagonalize(a, values, off, work)
+    for i in range(a.rows - 1):
+        off[i] *= off[i]
+    for last in range(a.rows - 1, 0, -1):
+        first = splat(0.0)
+        for i in range(last - 1):
+            first = where(_coupled(values, i, off[i]), first, i + 1)
+        for _ in range(_MAX_SWEEPS):
+            active = _coupled(values, last - 1, off[last - 1])
+            if not any_lane(active):
+                break
+            _sweep_values(values, off, where(active, first, last + 1), last)
+        else:
+            scale = where(active, math.nan, scale)
+    for i in range(a.rows):
+        values[i] *= scale
+
+
+@kernel
+def eigenvectors_in_place(
+    a: Matrix, values: Matrix, vectors: Matrix, off: Matrix, work: Matrix
+) -> None:
+    """As `eigenvalues_in_place`, with the eigenvectors as the rows of `vectors`."""
+    scale = _tridiagonalize(a, values, off, work)
+    _accumulate_reflections(a, vectors)
+    for last in range(a.rows - 1, 0, -1):
+        first = splat(0.0)
+        for i in range(last - 1):
+            first = where(_coupled(values, i, off[i] * off[i]), first, i + 1)
+        for _ in range(_MAX_SWEEPS):
+            active = _coupled(values, last - 1, off[last - 1] * off[last - 1])
+            if not any_lane(active):
+                break
+            _sweep_vectors(values, off, vectors, where(active, first, last + 1), last)
+        else:
+            scale = where(active, math.nan, scale)
+    for i in range(a.rows):
+        values[i] *= scale
+
+
+@kernel
+def _tridiagonalize(a: Matrix, diagonal: Matrix, off: Matrix, work: Matrix) -> Lane:
+    """Reduce a/scale and return the scale, which is NaN for a matrix that is not finite.
+
+    Row i of `a` is left with the reflection I − τuuᵀ: τ on the diagonal, u to its right.
+    """
+    size = a.rows
+    largest, poison = splat(_TINY), splat(0.0)
+    for i in range(size):
+        row = splat(0.0)
+        for j in range(i, size):
+            row += abs(a[i, j])
+        largest, poison = maximum(row, largest), poison + 0.0 * row
+    scale = floor_power_of_two(largest) + poison
+    inverse = 1.0 / scale
+    for i in range(size):
+        for j in range(i, size):
+            a[i, j] *= inverse
+
+    for i in range(size - 2):
+        head, tail = a[i, i + 1], splat(0.0)
+        work[i + 1] = 0.0
+        for k in range(i + 2, size):
+            tail += a[i, k] * a[i, k]
+            work[k] = 0.0
+        needed = tail > _TINY
+        square = head * head + tail
+        norm = copysign(sqrt(square), head)
+        tau = where(needed, 1.0 / (square + head * norm), 0.0)
+        diagonal[i], off[i] = a[i, i], where(needed, -norm, head)
+        a[i, i], a[i, i + 1] = tau, head + norm
+        form = splat(0.0)
+        for j in range(i + 1, size):
+            u = a[i, j]
+            total = work[j] + a[j, j] * u
+            for k in range(j + 1, size):
+                entry = a[j, k]
+                total += entry * a[i, k]
+                work[k] += entry * u
+            work[j] = total
+            form += total * u
+        form *= 0.5 * tau
+        for j in range(i + 1, size):
+            work[j] = tau * (work[j] - form * a[i, j])
+        for j in range(i + 1, size):
+            u, w = a[i, j], work[j]
+            for k in range(j, size):
+                a[j, k] = a[j, k] - u * work[k] - w * a[i, k]
+    if size > 1:
+        diagonal[size - 2], off[size - 2] = a[size - 2, size - 2], a[size - 2, size - 1]
+    diagonal[size - 1] = a[size - 1, size - 1]
+    return scale
+
+
+@kernel
+def _accumulate_reflections(a: Matrix, vectors: Matrix) -> None:
+    size = a.rows
+    for i in range(size):
+        for j in range(size):
+            vectors[i, j] = 0.0
+        vectors[i, i] = 1.0
+    for i in range(size - 3, -1, -1):
+        for j in range(i + 1, size, 2):
+            below = min(j + 1, size - 1)
+            first = second = splat(0.0)
+            for k in range(i + 1, size):
+                first += a[i, k] * vectors[j, k]
+                second += a[i, k] * vectors[below, k]
+            first, second = first * a[i, i], second * a[i, i]
+            for k in range(i + 1, size):
+                u, x, y = a[i, k], vectors[j, k], vectors[below, k]
+                vectors[j, k], vectors[below, k] = x - first * u, y - second * u
+
+
+@kernel
+def _coupled(diagonal: Matrix, i: int, off_squared: Lane) -> Mask:
+    """Whether the entry between i and i + 1 still matters. False for NaN."""
+    return off_squared > _EPSILON_SQUARED * abs(diagonal[i] * diagonal[i + 1]) + _TINY
+
+
+@kernel
+def _wilkinson_shift(diagonal: Matrix, last: int, off_squared: Lane) -> Lane:
+    gap = 0.5 * (diagonal[last - 1] - diagonal[last])
+    return diagonal[last] - off_squared / (gap + copysign(sqrt(gap * gap + off_squared), gap))
+
+
+@kernel
+def _sweep_values(diagonal: Matrix, squares: Matrix, first: Lane, last: int) -> None:
+    """One QR step on rows `first` to `last`, without square roots (Pal, Walker and Kahan)."""
+    shift = _wilkinson_shift(diagonal, last, squares[last - 1])
+    gamma = diagonal[0] - shift
+    pivot, sin2 = gamma * gamma, splat(0.0)
+    for i in range(last):
+        inside = first <= i
+        square = where(inside, squares[i], 0.0)
+        # Moving a zero pivot by far less than rounding does spares the special case.
+        vanished = pivot < _TINY
+        gamma, pivot = where(vanished, math.sqrt(_TINY), gamma), maximum(_TINY, pivot)
+        radius = pivot + square
+        if i > 0:
+            squares[i - 1] = where(first < i, sin2 * radius, squares[i - 1])
+        inverse = 1.0 / radius
+        cos2, sin2 = where(inside, pivot * inverse, 1.0), square * inverse
+        previous, below = gamma, diagonal[i + 1]
+        gamma = cos2 * (below - shift) - sin2 * previous
+        diagonal[i] = where(inside, previous + (below - gamma), diagonal[i])
+        pivot = gamma * where(inside, gamma * (radius / pivot), gamma)
+    inside = first < last
+    squares[last - 1] = where(inside, sin2 * pivot, squares[last - 1])
+    diagonal[last] = where(inside, shift + gamma, diagonal[last])
+
+
+@kernel
+def _sweep_vectors(diagonal: Matrix, off: Matrix, vectors: Matrix, first: Lane, last: int) -> None:
+    """One QR step on rows `first` to `last`, with its rotations applied to `vectors`."""
+    shift = _wilkinson_shift(diagonal, last, off[last - 1] * off[last - 1])
+    pivot = diagonal[0] - shift
+    cos, sin = splat(1.0), splat(0.0)
+    for i in range(last):
+        entry = off[i]
+        square = pivot * pivot + entry * entry
+        inside = first <= i
+        rotate = inside & (square > _TINY)
+        radius = sqrt(square)
+        if i > 0:
+            off[i - 1] = where(first < i, sin * radius, off[i - 1])
+        coupling, gamma = cos * entry, cos * pivot
+        inverse = 1.0 / radius
+        cos, sin = where(rotate, pivot * inverse, 1.0), where(rotate, entry * inverse, 0.0)
+        below = diagonal[i + 1]
+        pivot = cos * (below - shift) - sin * coupling
+        diagonal[i] = where(inside, gamma + (below - cos * pivot), diagonal[i])
+        for k in range(vectors.columns):
+            x, y = vectors[i, k], vectors[i + 1, k]
+            vectors[i, k], vectors[i + 1, k] = cos * x + sin * y, cos * y - sin * x
+    inside = first < last
+    off[last - 1] = where(inside, sin * pivot, off[last - 1])
+    diagonal[last] = where(inside, shift + cos * pivot, diagonal[last])

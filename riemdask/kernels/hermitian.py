@@ -1,0 +1,80 @@
+"""Hermitian matrices as real ones, and as vectors.
+
+A + iB ↦ [[A, −B], [B, A]], entry by entry, respects sums, products and matrix functions, keeps
+triangular matrices with a real diagonal triangular, and doubles each eigenvalue. So the real
+kernels serve complex input too.
+"""
+
+import functools
+import math
+
+import numpy as np
+
+from riemdask.arrays import Array
+
+
+def as_real(matrices: Array) -> Array:
+    """(..., p, q) complex to (..., 2p, 2q) real."""
+    *lead, rows, columns = matrices.shape
+    real = np.empty((*lead, rows, 2, columns, 2), matrices.real.dtype)
+    real[..., 0, :, 0] = real[..., 1, :, 1] = matrices.real
+    real[..., 1, :, 0] = matrices.imag
+    real[..., 0, :, 1] = -matrices.imag
+    return real.reshape(*lead, 2 * rows, 2 * columns)
+
+
+def as_complex(matrices: Array) -> Array:
+    """The inverse of `as_real`; of any other real matrix, the nearest complex one."""
+    real = matrices[..., ::2, ::2] + matrices[..., 1::2, 1::2]
+    imaginary = matrices[..., 1::2, ::2] - matrices[..., ::2, 1::2]
+    result: Array = 0.5 * (real + 1j * imaginary)
+    return result
+
+
+def adjoint(matrices: Array) -> Array:
+    """The conjugate transpose of the last two axes."""
+    return matrices.conj().mT
+
+
+def symmetrize(matrices: Array) -> Array:
+    """The Hermitian part."""
+    result: Array = 0.5 * (matrices + adjoint(matrices))
+    return result
+
+
+@functools.cache
+def _upper(size: int) -> tuple[Array, Array, Array]:
+    rows, columns = np.triu_indices(size)
+    return rows, columns, np.where(rows == columns, 1.0, math.sqrt(2))
+
+
+def pack(matrices: Array) -> Array:
+    """Hermitian (..., p, p) to real vectors of the same Frobenius norm.
+
+    The upper triangle row by row, off-diagonal entries times √2: p(p + 1)/2 numbers. For complex
+    matrices the imaginary parts above the diagonal follow, which makes p².
+    """
+    rows, columns, weights = _upper(matrices.shape[-1])
+    upper: Array = matrices[..., rows, columns] * weights
+    if np.iscomplexobj(upper):
+        return np.concatenate([upper.real, upper.imag[..., rows != columns]], axis=-1)
+    return upper
+
+
+def unpack(vectors: Array, size: int) -> Array:
+    """The inverse of `pack`, to matrices of `size` × `size`."""
+    rows, columns, weights = _upper(size)
+    upper = vectors[..., : len(rows)] / weights
+    if vectors.shape[-1] > len(rows):
+        upper = upper.astype(complex)
+        upper.imag[..., rows != columns] = vectors[..., len(rows) :] / math.sqrt(2)
+    matrices = np.empty((*vectors.shape[:-1], size, size), upper.dtype)
+    matrices[..., columns, rows] = upper.conj()
+    matrices[..., rows, columns] = upper
+    return matrices
+
+
+def interleave(signals: Array) -> Array:
+    """Complex (n, p, T) to real (n, 2p, T), in the channel order of `as_real`."""
+    count, size, length = signals.shape
+    return np.stack([signals.real, signals.imag], axis=2).reshape(count, 2 * size, length)
