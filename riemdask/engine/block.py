@@ -1,0 +1,132 @@
+"""The plain record that every algorithm is written for."""
+
+import math
+from collections.abc import Callable, Iterator, Mapping
+from dataclasses import dataclass, field, replace
+from typing import Any, Self
+
+import numpy as np
+
+from riemdask.arrays import Array
+from riemdask.points import concatenate, map_parts, parts_of
+from riemdask.status import Status, Tally
+
+_BATCH_VALUES = 2**20
+_BATCH_ITEMS = (64, 8192)
+
+
+@dataclass(frozen=True, slots=True)
+class Block:
+    """Items in memory, along one axis."""
+
+    values: Any
+    """An array (item, ...) or `Points`."""
+    status: Array
+    index: Array
+    """Each item's place in the whole input, whatever the chunks."""
+    columns: Mapping[str, Array] = field(default_factory=dict)
+    """Other values per item: label, weight, group, date."""
+    dates: Array | None = None
+    """The dates that all items share."""
+    nodata: float = math.nan
+    note: str = ""
+    """The details of one failure in this block."""
+
+    def __len__(self) -> int:
+        return len(self.status)
+
+    def __getitem__(self, rows: slice | Array) -> Self:
+        columns = {name: column[rows] for name, column in self.columns.items()}
+        picked = self.values[rows], self.status[rows], self.index[rows]
+        return type(self)(*picked, columns, self.dates, self.nodata, self.note)
+
+    @property
+    def weights(self) -> Array:
+        return self.columns["weight"] if "weight" in self.columns else np.ones(len(self))
+
+    def tally(self) -> Tally:
+        return Tally.of(self.status, self.note)
+
+    def good(self) -> Self:
+        """The items with no fault."""
+        return self[self.status == 0] if self.status.any() else self
+
+    def holding(self, values: Any) -> Self:
+        """The same items with new values, which are NaN for the bad ones. Takes over `values`."""
+        if self.status.any():
+            for part in parts_of(values):
+                if part.dtype.kind in "fc":
+                    part[self.status != 0] = np.nan
+        return type(self)(
+            values, self.status, self.index, self.columns, self.dates, math.nan, self.note
+        )
+
+    def flag(self, bad: Array, status: Status, note: str = "") -> Self:
+        """Give `status` to the items marked `bad`, unless they already have a fault."""
+        if not bad.any() or not (fresh := bad & (self.status == 0)).any():
+            return self
+        flagged = np.where(fresh, np.uint8(status), self.status)
+        return replace(self, status=flagged, note=self.note or note)
+
+    def split(self, column: str) -> Iterator[tuple[int, Self]]:
+        """The items of each value of an integer column; all of them under 0 if it is absent."""
+        if not len(self):
+            return
+        codes = self.columns.get(column)
+        if codes is None or (codes == codes[0]).all():
+            yield 0 if codes is None else int(codes[0]), self
+            return
+        order = np.argsort(codes, kind="stable")
+        for rows in np.split(order, np.flatnonzero(np.diff(codes[order])) + 1):
+            yield int(codes[rows[0]]), self[rows]
+
+    def batches(self) -> Iterator[Self]:
+        """Pieces that fit the cache; at least one."""
+        if len(self) <= _BATCH_ITEMS[0]:
+            yield self
+            return
+        parts = parts_of(self.values)
+        per_item = max(1, sum(part[0].size for part in parts))
+        size = min(max(_BATCH_VALUES // per_item // 64 * 64, _BATCH_ITEMS[0]), _BATCH_ITEMS[1])
+        # In a raster, one pixel's values lie a whole plane apart: copy a batch's close together.
+        planar = parts[0].ndim > 1 and parts[0].strides[0] == parts[0].itemsize and len(self) > size
+        for start in range(0, len(self), size):
+            batch = self[start : start + size]
+            yield replace(batch, values=map_parts(np.copy, batch.values)) if planar else batch
+
+    def map(self, function: Callable[[Self], Self]) -> Self:
+        """Apply a function that keeps the items, batch by batch."""
+        start, note = 0, ""
+        for batch in map(function, self.batches()):
+            if len(batch) == len(self):
+                return batch
+            if not start:
+                status = np.empty_like(self.status)
+                values = map_parts(
+                    lambda part: np.empty((len(self), *part.shape[1:]), part.dtype), batch.values
+                )
+            rows = slice(start, start := start + len(batch))
+            status[rows], note = batch.status, note or batch.note
+            for whole, part in zip(parts_of(values), parts_of(batch.values), strict=True):
+                whole[rows] = part
+        return replace(self, values=values, status=status, nodata=batch.nodata, note=note)
+
+    def __add__(self, other: Self) -> Self:
+        """The items of both."""
+        return replace(
+            self,
+            values=concatenate([self.values, other.values]),
+            status=np.concatenate([self.status, other.status]),
+            index=np.concatenate([self.index, other.index]),
+            columns={k: np.concatenate([v, other.columns[k]]) for k, v in self.columns.items()},
+        )
+
+
+def as_float(values: Array, nodata: float) -> Array:
+    """Floating-point values with NaN for `nodata`; `values` itself if they already are."""
+    dtype = np.result_type(values, np.float32)
+    if math.isnan(nodata):
+        return values.astype(dtype, copy=False)
+    floats = values.astype(dtype)
+    np.putmask(floats, floats == nodata, np.nan)
+    return floats

@@ -1,0 +1,147 @@
+"""Run graphs: on threads by default, on the current `distributed` client if there is one."""
+
+import sys
+import threading
+import uuid
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from contextlib import contextmanager
+from functools import partial
+from typing import Any
+
+import dask
+import dask.array as da
+import dask.threaded
+from dask.array.core import slices_from_chunks
+from dask.core import flatten
+from dask.highlevelgraph import HighLevelGraph
+from dask.task_spec import Task, TaskRef
+from tqdm.auto import tqdm
+
+from riemdask.arrays import Array
+
+type Window = tuple[slice, ...]
+
+
+def current_client() -> Any:
+    """The `distributed` client that Dask would use now, or None."""
+    owner = getattr(dask.base.get_scheduler(), "__self__", None)
+    return owner if hasattr(owner, "scheduler_info") else None
+
+
+@contextmanager
+def cluster(address: str | None = None, workers: int | None = None) -> Iterator[None]:
+    """Compute on the scheduler at `address`, else on `workers` local processes, else on threads."""
+    if address is None and workers is None:
+        yield
+        return
+    from distributed import Client
+
+    local = {
+        "n_workers": workers,
+        "threads_per_worker": 1,
+        "host": "127.0.0.1",
+        "dashboard_address": None,
+        "scheduler_kwargs": {"dashboard_address": "127.0.0.1:0"},
+    }
+    with Client(address) if address else Client(**local):
+        yield
+
+
+def _progress(total: int, description: str) -> Any:
+    """A bar for work that lasts, in terminals and notebooks only."""
+    disable = False if "ipykernel" in sys.modules else None
+    return tqdm(total=total, desc=description, unit="task", delay=1, leave=False, disable=disable)
+
+
+class _Inbox:
+    """Hands results to `receive` one at a time, from the threads that compute them."""
+
+    def __init__(self, receive: Callable[[int, Any], None]) -> None:
+        self.receive: Callable[[int, Any], None] | None = receive
+        self.lock = threading.Lock()
+
+    def __call__(self, n: int, result: Any) -> None:
+        with self.lock:
+            if self.receive:
+                self.receive(n, result)
+
+    def close(self) -> None:
+        """After a failure, tasks that are still running must deliver nothing."""
+        with self.lock:
+            self.receive = None
+
+    def __reduce__(self) -> Any:
+        return partial, (_send_back,)  # In another process, it can only return the result.
+
+
+def _send_back(n: int, result: Any) -> tuple[int, Any]:
+    return n, result
+
+
+def _discard(_: Any) -> None:
+    return None
+
+
+def run(
+    graph: Mapping[Any, Any],
+    keys: Sequence[Any],
+    receive: Callable[[Any, Any], None],
+    description: str,
+    milestones: Sequence[Any] = (),
+) -> None:
+    """Call ``receive(key, result)`` in this process as each of `keys` finishes, then let it go.
+
+    Calls never overlap. The progress bar also counts `milestones`, whose results stay put.
+    """
+    token, total = uuid.uuid4().hex, len(keys) + len(milestones)
+    with _progress(total, description) as bar:
+
+        def finished(n: int, result: Any) -> None:
+            if n < len(keys):
+                receive(keys[n], result)
+            bar.update()
+
+        inbox, ends = _Inbox(finished), {}
+        for n, key in enumerate([*keys, *milestones]):
+            result = TaskRef(key) if n < len(keys) else Task(None, _discard, TaskRef(key))
+            ends[f"deliver-{token}", n] = Task((f"deliver-{token}", n), inbox, n, result)
+        get = dask.base.get_scheduler() or dask.threaded.get
+        try:
+            if client := current_client():
+                returned = _as_completed(client, {**graph, **ends}, list(ends))
+            else:
+                returned = get({**graph, **ends}, list(ends))
+            for delivery in filter(None, returned):
+                inbox(*delivery)
+        finally:
+            inbox.close()
+
+
+def _as_completed(client: Any, graph: dict[Any, Any], keys: list[Any]) -> Iterator[Any]:
+    from distributed import as_completed
+
+    for futures in as_completed(client.get(graph, keys, sync=False)).batches():
+        yield from client.gather(list(futures))
+
+
+def optimized(*arrays: da.Array) -> dict[Any, Any]:
+    """The fused graph of several arrays, with the tasks that they share kept once."""
+    graph = HighLevelGraph.merge(*(array.dask for array in arrays))
+    return dict(da.optimize(graph, [array.__dask_keys__() for array in arrays]))
+
+
+def stream(
+    arrays: Mapping[str, da.Array], receive: Callable[[str, Window, Array], None], description: str
+) -> None:
+    """Compute arrays together, handing over each chunk with its name and window as it finishes."""
+    places: dict[Any, list[tuple[str, Window]]] = {}
+    for name, array in arrays.items():
+        keys = flatten(array.__dask_keys__())
+        for key, window in zip(keys, slices_from_chunks(array.chunks), strict=True):
+            places.setdefault(key, []).append((name, window))
+
+    def deliver(key: Any, chunk: Array) -> None:
+        for name, window in places[key]:
+            receive(name, window, chunk)
+
+    run(optimized(*arrays.values()), list(places), deliver, description)

@@ -1,0 +1,236 @@
+"""Take NumPy, Dask, xarray or `Points` apart for the engine, and give results back in kind."""
+
+import math
+from collections.abc import Hashable, Mapping, Sequence
+from dataclasses import dataclass, replace
+from functools import partial
+from typing import Any, Self
+
+import dask.array as da
+import numpy as np
+import xarray as xr
+
+from riemdask.arrays import AnyArray, Array
+from riemdask.engine.block import Block
+from riemdask.engine.collection import Collection
+from riemdask.errors import InputError
+from riemdask.points import Points, parts_of
+
+SIGNALS = ("channel", "sample")
+"""The axes of an item that is still a signal."""
+
+_SYNONYMS = {"channel": ("channel", "band"), "sample": ("sample", "time")}
+
+
+def nodata_of(array: xr.DataArray) -> float:
+    """The value that stands for missing, besides NaN, as the array's dtype holds it."""
+    nodata = array.attrs.get("nodata", array.attrs.get("_FillValue"))
+    if nodata is None:
+        return math.nan
+    with np.errstate(over="ignore"):
+        return float(array.dtype.type(nodata).real if array.dtype.kind in "fc" else nodata)
+
+
+def names_of(array: xr.DataArray, dim: Hashable) -> list[str] | None:
+    """The names along a dimension; None if it has no coordinate or only numbers."""
+    if dim not in array.coords or array[dim].dtype.kind in "iuf":
+        return None
+    return [str(name) for name in array[dim].values]
+
+
+def match_names(wanted: Sequence[str], present: Sequence[str], owner: str) -> list[int]:
+    """Where each wanted band or channel is among those of `owner`. Case matters only in a tie."""
+    folded = [name.strip().casefold() for name in present]
+    places = [
+        [n for n, name in enumerate(present) if name == target]
+        or [n for n, name in enumerate(folded) if name == target.strip().casefold()]
+        for target in wanted
+    ]
+    if missing := [name for name, found in zip(wanted, places, strict=True) if not found]:
+        raise InputError(
+            f"{owner} lacks {', '.join(missing)}; it has {', '.join(present)}. "
+            "Supply what is missing, or work with the bands or channels that all inputs have."
+        )
+    if twice := [name for name, found in zip(wanted, places, strict=True) if len(found) > 1]:
+        raise InputError(f"{owner} has {twice[0]} more than once. Give each its own name.")
+    return [found[0] for found in places]
+
+
+@dataclass(frozen=True)
+class Frame:
+    """An input with its item axes first, and what its results must carry."""
+
+    values: Any
+    dims: tuple[str, ...]
+    """What the axes of one item mean."""
+    item_ndim: int
+    labelled: xr.DataArray | None = None
+    channels: list[str] | None = None
+    order: tuple[int, ...] | None = None
+    """The channels to take from `values`."""
+
+    @classmethod
+    def of(cls, data: Any, dims: tuple[str, ...]) -> Self:
+        """`dims` names the axes of one item: the last ones, unless xarray has them by name."""
+        if isinstance(data, Points):
+            return cls(data, (), data.item_ndim)
+        labelled = channels = None
+        if isinstance(data, xr.DataArray) and data.ndim >= len(dims):
+            own = _own_dims(data, dims)
+            labelled = data if data.dims[-len(own) :] == own else data.transpose(..., *own)
+            channels = names_of(labelled, own[0]) if dims[0] == "channel" else None
+            data = labelled.data
+        elif isinstance(data, np.ma.MaskedArray):
+            data = np.ma.filled(data.astype(np.result_type(data, np.float32)), np.nan)
+        elif not isinstance(data, da.Array):
+            data = np.asarray(data)
+        if data.ndim < len(dims) or data.dtype.kind not in "biufc" or 0 in data.shape[-len(dims) :]:
+            raise InputError(
+                f"Expected numbers of shape (..., {', '.join(dims)}), "
+                f"not {data.dtype} of shape {data.shape}."
+            )
+        return cls(data, dims, data.ndim - len(dims), labelled, channels)
+
+    @property
+    def shape(self) -> tuple[int, ...]:
+        """The shape of the item axes."""
+        return tuple(parts_of(self.values)[0].shape[: self.item_ndim])
+
+    @property
+    def item_dims(self) -> tuple[Hashable, ...]:
+        return () if self.labelled is None else self.labelled.dims[: self.item_ndim]
+
+    @property
+    def width(self) -> int:
+        """The number of channels or features."""
+        if self.order is not None:
+            return len(self.order)
+        return int(parts_of(self.values)[0].shape[self.item_ndim])
+
+    @property
+    def coords(self) -> Mapping[Any, Any]:
+        """The coordinates of the item axes."""
+        if self.labelled is None:
+            return self.values.coords if isinstance(self.values, Points) else {}
+        own = set(self.labelled.dims[self.item_ndim :])
+        coords = self.labelled.coords.variables
+        return {name: coord for name, coord in coords.items() if own.isdisjoint(coord.dims)}
+
+    @property
+    def dates(self) -> Array | None:
+        """The dates of signals: (time,) if all share them, else (*items, time)."""
+        if self.labelled is None or self.dims != SIGNALS:
+            return None
+        time = self.labelled.dims[-1]
+        for name in "date", time:
+            coord = self.labelled.coords.get(name)
+            if coord is not None and time in coord.dims and coord.dtype.kind in "MOUT":
+                axes = dict(zip(self.item_dims, self.shape, strict=True)) if coord.ndim > 1 else {}
+                dates = coord.variable.set_dims({**axes, time: coord.sizes[time]}).values
+                try:
+                    return np.asarray(dates, "datetime64[s]")
+                except ValueError as error:
+                    raise InputError(f"The coordinate {name!r} must hold dates: {error}") from None
+        return None
+
+    def per_item(self, values: Any, what: str) -> Array:
+        """One value per item, in memory, from an array or the name of a coordinate."""
+        if isinstance(values, str):
+            if values not in self.coords:
+                have = ", ".join(map(str, self.coords)) or "none"
+                raise InputError(
+                    f"The items have no coordinate {values!r} for the {what} (they have: {have}). "
+                    f"Attach it with riemdask.as_items(array, {values}=...)."
+                )
+            values = self.coords[values]
+        named = isinstance(values, xr.DataArray | xr.Variable)
+        if named and self.labelled is not None and set(values.dims) <= set(self.item_dims):
+            sizes = dict(zip(self.item_dims, self.shape, strict=True))
+            variable: Any = xr.Variable(values.dims, values.data)
+            values = variable.set_dims(sizes | dict(values.sizes))
+        array = np.asarray(values)
+        if array.shape != self.shape:
+            raise InputError(
+                f"The {what} have shape {array.shape}, but the items {self.shape}. "
+                "Give one per item."
+            )
+        return array
+
+    def matched(self, channels: Sequence[str] | None, width: int, owner: str = "The input") -> Self:
+        """The input with the `channels` of a model, by name if both have names."""
+        if channels is not None and self.channels is not None:
+            if list(channels) == self.channels:
+                return self
+            order = match_names(channels, self.channels, owner)
+            return replace(self, channels=list(channels), order=tuple(order))
+        if self.width != width:
+            raise InputError(
+                f"{owner} has {self.width} bands, channels or features, but {width} are expected. "
+                "Pass the same ones, in the same order."
+            )
+        return self
+
+    def collect(self, **columns: AnyArray | None) -> Collection:
+        """The items, with the `columns` that are not None."""
+        given = {name: column for name, column in columns.items() if column is not None}
+        status, dates, nodata = None, self.dates, math.nan
+        if isinstance(self.values, Points):
+            status = self.values.status
+        elif self.labelled is not None:
+            coord = self.labelled.coords.get("status")
+            if (
+                coord is not None
+                and coord.dtype == np.uint8
+                and set(coord.dims) <= {*self.item_dims}
+            ):
+                status = coord.variable.set_dims(
+                    dict(zip(self.item_dims, self.shape, strict=True))
+                ).data
+            if self.dims == SIGNALS:
+                nodata = nodata_of(self.labelled)
+        if dates is not None and dates.ndim > 1:
+            given["date"], dates = dates, None
+        items = Collection.of(
+            self.values, self.item_ndim, status=status, columns=given, dates=dates, nodata=nodata
+        )
+        if self.order is None:
+            return items
+        return items.map(partial(_take_channels, self.order, "channel2" in self.dims))
+
+    def wrap(
+        self,
+        result: tuple[Any, AnyArray],
+        dims: tuple[str, ...] = (),
+        coords: Mapping[str, Any] | None = None,
+    ) -> Any:
+        """A `Collection.result` in the kind of the input; `dims` and `coords` are one item's."""
+        values, status = result
+        if isinstance(values, Points):
+            kept = {
+                name: self.per_item(coord, name)
+                for name, coord in self.coords.items()
+                if name != "status" and coord.ndim
+            }
+            return replace(values, status=status, coords=kept)
+        if self.labelled is None:
+            return values[()] if values.ndim == 0 and isinstance(values, np.ndarray) else values
+        own = {name: coord for name, coord in (coords or {}).items() if coord is not None}
+        every = {**self.coords, "status": (self.item_dims, status), **own}
+        return xr.DataArray(values, dims=(*self.item_dims, *dims), coords=every)
+
+
+def _own_dims(data: xr.DataArray, dims: tuple[str, ...]) -> tuple[Hashable, ...]:
+    found = [next((s for s in _SYNONYMS.get(dim, [dim]) if s in data.dims), None) for dim in dims]
+    if None not in found:
+        return tuple(found)
+    if dims == SIGNALS:
+        raise InputError(
+            f"The array has the dimensions {data.dims}. Name the channels 'band' or 'channel' "
+            "and the samples 'time' or 'sample', with its rename method."
+        )
+    return data.dims[-len(dims) :]
+
+
+def _take_channels(order: tuple[int, ...], both_axes: bool, block: Block) -> Block:
+    values = block.values[:, list(order)]
+    return replace(block, values=values[:, :, list(order)] if both_axes else values)

@@ -1,0 +1,39 @@
+"""Give coordinates to plain arrays."""
+
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+import xarray as xr
+
+from riemdask.arrays import AnyArray
+from riemdask.errors import InputError
+
+
+def as_items(
+    array: AnyArray, *, channels: Sequence[str] | None = None, dates: Any = None, **coords: Any
+) -> xr.DataArray:
+    """Label a NumPy or Dask array of items, so that its coordinates travel through a pipeline.
+
+    Parameters
+    ----------
+    array
+        Signals (item, channel, sample), matrices (item, p, p) or vectors (item, feature). The
+        result serves as either of the first two.
+    channels
+        Names, by which models match channels.
+    dates
+        (sample,) or (item, sample).
+    **coords
+        One value per item, such as ``subject=subjects``.
+    """
+    if np.ndim(array) not in (2, 3):
+        raise InputError(f"Expected 2 or 3 axes with the items first, not shape {np.shape(array)}.")
+    dims = ("item", "channel", "sample") if np.ndim(array) == 3 else ("item", "feature")
+    labels: dict[str, Any] = {name: ("item", np.asarray(values)) for name, values in coords.items()}
+    if channels is not None:
+        labels["channel"] = list(channels)
+    if dates is not None:
+        dates = np.asarray(dates, "datetime64[s]")
+        labels["date"] = (("item", "sample")[-dates.ndim :], dates)
+    return xr.DataArray(array, dims=dims, coords=labels)

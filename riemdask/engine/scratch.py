@@ -1,0 +1,54 @@
+"""Keep computed blocks for several passes: on the cluster, in memory, or in scratch files."""
+
+import pickle
+import tempfile
+import uuid
+from collections.abc import Iterator
+from contextlib import ExitStack, contextmanager
+from pathlib import Path
+from typing import Any
+
+import dask
+import dask.array as da
+from dask.core import flatten
+from dask.task_spec import DataNode, Task
+
+from riemdask.engine import execution
+from riemdask.engine.block import Block
+
+
+def memory_budget() -> int:
+    """The bytes that may be kept in memory: Dask's setting ``riemdask.memory``, or 512 MiB."""
+    return int(dask.utils.parse_bytes(dask.config.get("riemdask.memory", "512MiB")))
+
+
+def _load(path: Path) -> Any:
+    # Written a moment ago by this process, in a directory that only its user can open.
+    return pickle.loads(path.read_bytes())
+
+
+@contextmanager
+def keep(blocks: da.Array, nbytes: int) -> Iterator[da.Array]:
+    """Compute `blocks` once, and yield an array that only fetches them."""
+    if execution.current_client():
+        yield blocks.persist()  # Workers spill to their own disks, and recompute what they lose.
+        return
+    name, graph = f"kept-{uuid.uuid4().hex}", {}
+    with ExitStack() as cleanup:
+        directory = None
+        if nbytes > memory_budget():
+            parent = dask.config.get("temporary-directory", None)
+            directory = cleanup.enter_context(tempfile.TemporaryDirectory(prefix=name, dir=parent))
+
+        def store(computed: Any, block: Block) -> None:
+            key = (name, *computed[1:])
+            if directory is None:
+                graph[key] = DataNode(key, block)
+            else:
+                path = Path(directory, str(len(graph)))
+                path.write_bytes(pickle.dumps(block))
+                graph[key] = Task(key, _load, path)
+
+        keys = list(flatten(blocks.__dask_keys__()))
+        execution.run(execution.optimized(blocks), keys, store, "estimating")
+        yield da.Array(graph, name, blocks.chunks, meta=blocks._meta)
