@@ -1,0 +1,1 @@
+"""Items to points, as scikit-learn transformers."""

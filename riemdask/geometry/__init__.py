@@ -1,0 +1,1 @@
+"""Spaces of points: one file each, behind the interface of `space.Space`."""

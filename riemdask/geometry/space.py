@@ -1,0 +1,121 @@
+"""What a space must provide for means, distances and every estimator to work on it."""
+
+from abc import ABC
+from typing import Any, ClassVar
+
+import numpy as np
+
+from riemdask.arrays import Array
+from riemdask.errors import InputError
+from riemdask.points import parts_of, stack
+
+type Point = Any
+"""An array, or `Points` with no item axis."""
+
+type Stack = Any
+"""Points along one item axis."""
+
+type Sums = tuple[Any, ...]
+
+
+def squared_norms(vectors: Array) -> Array:
+    """The squared Euclidean norm of each item."""
+    flat = vectors.reshape(len(vectors), int(np.prod(vectors.shape[1:])))
+    norms: Array = np.vecdot(flat, flat).real
+    return norms
+
+
+def weighted_sum(weights: Array, values: Array) -> Array:
+    """∑ w_i v_i over the item axis."""
+    total: Array = weights @ values.reshape(len(values), -1)
+    return total.reshape(values.shape[1:])
+
+
+def are_finite(points: Stack) -> Array:
+    """Whether each point is free of NaN and infinities."""
+    each = [np.isfinite(part).all(axis=tuple(range(1, part.ndim))) for part in parts_of(points)]
+    finite: Array = np.logical_and.reduce(each)
+    return finite
+
+
+class Space(ABC):  # noqa: B024  (a subclass gives either log and exp, or the methods built on them)
+    """A set of points with a divergence and a centre of mass.
+
+    Define `log` and `exp`, and the rest follows. A space without them defines `divergence`,
+    `sums`, `assess` and `step`. Methods take NumPy points along one item axis, of which there may
+    be none, and give NaN for a bad point rather than raise.
+    """
+
+    dims: ClassVar[tuple[str, ...]] = ("feature",)
+    """The names of the axes of one point."""
+
+    closed_form: bool = False
+    """Whether one `step` from any point reaches the centre."""
+
+    def log(self, points: Stack, base: Point) -> Array:
+        """Tangent vectors at `base`, in coordinates whose Euclidean norm is the distance."""
+        raise InputError(f"{self!r} has no tangent vectors. Choose another metric.")
+
+    def exp(self, vectors: Array, base: Point) -> Stack:
+        """The inverse of `log`."""
+        raise InputError(f"{self!r} has no exponential map. Choose another metric.")
+
+    def geodesic(self, start: Point, end: Point, fraction: float) -> Point:
+        """The point at `fraction` of the way from `start` to `end`."""
+        return self.exp(fraction * self.log(end[None], start), start)[0]
+
+    def divergence(self, points: Stack, other: Point) -> Array:
+        """What the centre minimises, from each point to `other`: the squared distance."""
+        return squared_norms(self.log(points, other))
+
+    def paired_divergence(self, points: Stack, others: Stack) -> Array:
+        """`divergence` from each point to its own other."""
+        pairs = (self.divergence(points[n : n + 1], others[n])[0] for n in range(len(points)))
+        return np.fromiter(pairs, float)
+
+    def lower_bounds(self, points: Stack, centres: Stack) -> Array | None:
+        """Cheap lower bounds (n, k) of the divergences to k centres, if the space has any."""
+        return None
+
+    def contains(self, points: Stack) -> Array:
+        """Whether each point is in the space."""
+        return are_finite(points)
+
+    def explain(self, point: Point) -> str:
+        """Why a finite point is not in the space, and the remedy."""
+        return f"not a point of {self!r}"
+
+    def check(self, points: Stack) -> None:
+        """Raise if points of this shape cannot be in the space."""
+        return
+
+    def magnitude(self, points: Stack) -> Array | None:
+        """A size per point that scales like the signal's unit, if the space has one."""
+        return None
+
+    # The centre of mass: `start` on a subsample, then passes of `sums`, `assess` and `step`.
+
+    def start(self, points: Stack, weights: Array) -> Point:
+        """A first guess of the centre. The weights sum to 1."""
+        return stack([points[int(weights.argmax())]])[0]
+
+    def sums(self, points: Stack, weights: Array, centre: Point) -> Sums:
+        """Weighted sums over a block. `assess` and `step` get them divided by the total weight."""
+        vectors = self.log(points, centre)
+        return weighted_sum(weights, vectors), weights @ squared_norms(vectors)
+
+    def assess(self, centre: Point, means: Sums) -> tuple[float, float]:
+        """The gradient norm, free of units, and the mean divergence.
+
+        Both are at `centre`, or at the true centre if the space has a `closed_form`.
+        """
+        norm = float(np.linalg.norm(means[0]))
+        return (0.0, max(means[1] - norm**2, 0.0)) if self.closed_form else (norm, means[1])
+
+    def step(self, centre: Point, means: Sums, sample: Stack, weights: Array) -> Point:
+        """A better centre. A weighted `sample` of the points is there to estimate curvature."""
+        return self.exp(means[0][None], centre)[0]
+
+    def __repr__(self) -> str:
+        settings = ", ".join(f"{name}={value!r}" for name, value in vars(self).items())
+        return f"{type(self).__name__}({settings})"

@@ -1,0 +1,70 @@
+"""What all metrics on positive definite matrices share, real symmetric or complex Hermitian."""
+
+import numpy as np
+
+from riemdask.arrays import Array
+from riemdask.errors import InputError
+from riemdask.geometry.space import Space, weighted_sum
+from riemdask.kernels import spectral, triangular
+from riemdask.kernels.dense import ASYMMETRY
+from riemdask.kernels.hermitian import adjoint, symmetrize
+
+
+def power(matrix: Array, exponent: float) -> Array:
+    """A power of one positive definite matrix.
+
+    The polar form of the Cholesky factor squares no condition number, and so serves channels in
+    units as far apart as teslas and volts.
+    """
+    order = np.argsort(-matrix.diagonal().real)
+    vectors, values, _ = np.linalg.svd(np.linalg.cholesky(matrix[order[:, None], order]))
+    vectors = vectors[np.argsort(order)]
+    result: Array = (vectors * values ** (2 * exponent)) @ adjoint(vectors)
+    return result
+
+
+def congruence(factor: Array, matrices: Array) -> Array:
+    """F X Fᴴ for each matrix."""
+    return symmetrize(factor @ matrices @ adjoint(factor))
+
+
+def rank(matrix: Array) -> int:
+    """The rank, whatever the units of the channels, up to the rounding of the dtype."""
+    scales = np.sqrt(abs(matrix.diagonal()).astype(float))
+    scales[scales == 0] = 1
+    values = spectral.eigenvalues((matrix / scales / scales[:, None])[None])[0]
+    return int((abs(values) > triangular.singular_below(matrix.dtype) * len(matrix)).sum())
+
+
+class PositiveDefinite(Space):
+    """Positive definite matrices (p, p). Subclasses choose the metric."""
+
+    dims = ("channel", "channel2")
+
+    def contains(self, points: Array) -> Array:
+        return triangular.are_positive_definite(points)
+
+    def check(self, points: Array) -> None:
+        if points.ndim != 3 or points.shape[1] != points.shape[2]:
+            raise InputError(
+                f"Expected square matrices, not items of shape {points.shape[1:]}. "
+                "Estimate matrices from signals with Covariance first."
+            )
+
+    def explain(self, point: Array) -> str:
+        scales = np.sqrt(abs(point.diagonal()).astype(float))
+        if (abs(point - adjoint(point)) > ASYMMETRY * np.outer(scales, scales)).any():
+            return "a matrix is not symmetric; estimate matrices from signals with Covariance"
+        if (found := rank(point)) == len(point):
+            return "a matrix is not positive definite: it has a negative eigenvalue"
+        return (
+            f"a matrix has rank {found} of {len(point)}; drop redundant channels, "
+            "or shrink with Covariance(method='oas')"
+        )
+
+    def magnitude(self, points: Array) -> Array:
+        size: Array = np.sqrt(abs(np.einsum("nii->n", points)))
+        return size
+
+    def start(self, points: Array, weights: Array) -> Array:
+        return weighted_sum(weights, points)

@@ -1,0 +1,42 @@
+"""Cross-validation that keeps neighbours on one side of each split."""
+
+import warnings
+from typing import Any
+
+import numpy as np
+import xarray as xr
+from sklearn.base import clone
+from sklearn.model_selection import StratifiedGroupKFold
+
+from riemdask.arrays import Array
+from riemdask.errors import BadItemsWarning, InputError
+from riemdask.stats.blocks import BLOCKS, spatial_blocks
+
+
+def held_out_predictions(model: Any, samples: xr.DataArray, folds: int = 5) -> Array:
+    """Each sample's label as predicted by a model that saw nothing of its block.
+
+    Blocks are made of whole groups, by their mean position if the samples have `x` and `y`.
+    """
+    labels = samples["label"].to_numpy()
+    _, groups = np.unique(samples["group"], return_inverse=True)
+    if "x" in samples.coords and groups.max() >= 2 * BLOCKS:
+        x, y = (np.bincount(groups, samples[axis]) / np.bincount(groups) for axis in "xy")
+        groups = spatial_blocks(x, y)[groups]
+    folds = min(folds, len(np.unique(groups)))
+    if folds < 2:
+        raise InputError("all samples are in one group")
+    predictions = []
+    with warnings.catch_warnings():
+        warnings.simplefilter("ignore", BadItemsWarning)
+        warnings.filterwarnings("ignore", "The least populated class")
+        try:
+            splits = list(StratifiedGroupKFold(folds).split(labels, labels, groups))
+        except ValueError:
+            raise InputError(f"no class has {folds} samples") from None
+        for train, test in splits:
+            if len(test):
+                fitted = clone(model).fit(samples[train], labels[train])
+                predictions.append(np.asarray(fitted.predict(samples[test])))
+    order = np.argsort(np.concatenate([test for _, test in splits]))
+    return np.concatenate(predictions)[order]

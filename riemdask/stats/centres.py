@@ -1,0 +1,175 @@
+"""Centres of mass of groups of points, all groups in the same few passes."""
+
+import math
+import warnings
+from dataclasses import dataclass, replace
+from functools import partial
+from typing import Any, Literal
+
+import numpy as np
+from sklearn.exceptions import ConvergenceWarning
+
+from riemdask.arrays import Array
+from riemdask.engine.block import Block
+from riemdask.engine.collection import Collection
+from riemdask.engine.reduction import Sample
+from riemdask.errors import InputError
+from riemdask.geometry.space import Point, Space, Stack, Sums
+from riemdask.points import parts_of
+from riemdask.stats.screening import screen, usable
+from riemdask.status import Tally
+
+TOLERANCE = 1e-8
+MAX_PASSES = 100
+_MAX_SETBACKS = 6
+
+
+@dataclass(frozen=True)
+class Centre:
+    """A centre of mass, and how it was reached."""
+
+    point: Any
+    dispersion: float
+    """The weighted mean divergence (squared distance) of the points from the centre."""
+    count: int
+    """The number of points used."""
+    passes: int
+    """How often the points were read, the sampling pass counted."""
+    gradient_norm: float
+    """Measured at `point`, over all points."""
+    stop: Literal["converged", "stalled", "max_passes"]
+
+
+class _Descent:
+    """The search for one centre. A step that makes things worse is halved."""
+
+    def __init__(self, space: Space, start: Point, sample: Stack, weights: Array) -> None:
+        self.space, self.sample, self.weights = space, sample, weights / weights.sum()
+        self.trial = start
+        self.best = Centre(start, math.inf, len(weights), 0, math.inf, "max_passes")
+        self.setbacks = 0
+
+    def advance(self, weight: float, sums: Sums, tolerance: float) -> bool:
+        """Take in the sums at `trial`, and choose the next one. True when there is none."""
+        means = _divided(sums, weight)
+        norm, dispersion = self.space.assess(self.trial, means)
+        if self.space.closed_form:
+            self.trial = self.space.step(self.trial, means, self.sample, self.weights)
+        if norm < self.best.gradient_norm or dispersion < self.best.dispersion * (1 - 1e-10):
+            self.best = replace(
+                self.best, point=self.trial, gradient_norm=norm, dispersion=float(dispersion)
+            )
+            if norm <= tolerance:
+                self.best = replace(self.best, stop="converged")
+                return True
+            self.trial = self.space.step(self.trial, means, self.sample, self.weights)
+            return False
+        if math.isinf(self.best.gradient_norm):
+            raise InputError(
+                "The points are too far apart, or too close to singular, to be averaged in double "
+                "precision. Shrink them, for example with Covariance(method='oas')."
+            )
+        self.setbacks += 1
+        if self.setbacks > _MAX_SETBACKS:
+            self.best = replace(self.best, stop="stalled")
+            return True
+        self.trial = self.space.geodesic(self.best.point, self.trial, 0.5)
+        return False
+
+
+def centre_of(
+    space: Space,
+    points: Stack,
+    weights: Array,
+    tolerance: float = TOLERANCE,
+    max_steps: int = MAX_PASSES,
+) -> Centre:
+    """The centre of good points in memory."""
+    weights = weights / weights.sum()
+    descent = _Descent(space, space.start(points, weights), points, weights)
+    for _ in range(max_steps):
+        if descent.advance(1.0, space.sums(points, weights, descent.trial), tolerance):
+            break
+    return replace(descent.best, passes=1)
+
+
+def group_centres(
+    points: Collection, space: Space, tolerance: float = TOLERANCE, max_passes: int = MAX_PASSES
+) -> dict[int, Centre]:
+    """The centre of each value of the column "group" that has a good point; of all, without it.
+
+    The first pass draws a sample of each group. Its centre is the start, and it lends its
+    curvature to the steps. Each further pass gives the gradient over all points.
+    """
+    if max_passes < 2 or not tolerance > 0:
+        raise InputError("A mean needs max_passes of at least 2 and a positive tolerance.")
+    with points.map(partial(screen, space)).kept() as kept:
+        tally, samples = kept.reduce(partial(_draw, _sample_size(kept)), "sampling")
+        tally.require_some()
+        tally.warn("are left out")
+        centres, descents = {}, {}
+        for group, sample in samples.items():
+            values, weights = sample.block.values, _sample_weights(sample)
+            if sample.is_everything:
+                centres[group] = centre_of(space, values, weights, tolerance, max_passes - 1)
+            else:
+                start = centre_of(space, values, weights, 0.05, 4).point
+                descents[group] = _Descent(space, start, values, weights)
+        for passes in range(2, max_passes + 1):
+            if not descents:
+                break
+            trials = {group: descent.trial for group, descent in descents.items()}
+            for group, sums in kept.reduce(partial(_sums, space, trials), "averaging").items():
+                descent = descents[group]
+                if descent.advance(sums[0], sums[1], tolerance):
+                    del descents[group]
+                count = samples[group].population
+                centres[group] = replace(descent.best, passes=passes, count=count)
+    _warn_unconverged(centres, tolerance)
+    return dict(sorted(centres.items()))
+
+
+def _sample_size(points: Collection) -> int:
+    values = sum(math.prod(part.shape[1:]) for part in parts_of(points.empty.values))
+    return max(128, min(max(1024, points.size // 16), 2**20 // values))
+
+
+def _draw(size: int, block: Block) -> tuple[Tally, dict[int, Sample]]:
+    groups = usable(block).split("group")
+    return block.tally(), {g: Sample.draw(b, size, 0, b.columns.get("weight")) for g, b in groups}
+
+
+def _sample_weights(sample: Sample) -> Array:
+    """Each weight divided by the item's chance of being drawn."""
+    weights = sample.block.weights
+    if sample.is_everything:
+        return weights
+    corrected: Array = weights / -np.expm1(-weights * sample.keys[-1])
+    return corrected
+
+
+def _sums(space: Space, trials: dict[int, Point], block: Block) -> dict[int, tuple[float, Sums]]:
+    return {
+        group: (members.weights.sum(), space.sums(members.values, members.weights, trials[group]))
+        for group, members in usable(block).split("group")
+        if group in trials
+    }
+
+
+def _divided(sums: Any, weight: float) -> Any:
+    return tuple(_divided(s, weight) for s in sums) if isinstance(sums, tuple) else sums / weight
+
+
+def _warn_unconverged(centres: dict[int, Centre], tolerance: float) -> None:
+    if failed := [centre for centre in centres.values() if centre.stop != "converged"]:
+        worst = max(failed, key=lambda centre: centre.gradient_norm)
+        remedy = {
+            "stalled": "Rounding allows no better on such points: shrink them, or loosen it.",
+            "max_passes": "Raise max_passes.",
+        }[worst.stop]
+        warnings.warn(
+            f"{len(failed)} of {len(centres)} means did not converge: gradient norm "
+            f"{worst.gradient_norm:.2g} against a tolerance of {tolerance:g}. {remedy}",
+            ConvergenceWarning,
+            stacklevel=4,
+        )

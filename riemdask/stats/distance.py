@@ -1,0 +1,91 @@
+"""Distances between points on any space."""
+
+from dataclasses import replace
+from functools import partial
+
+import numpy as np
+
+from riemdask.arrays import AnyArray
+from riemdask.engine.block import Block
+from riemdask.engine.frame import Frame
+from riemdask.errors import InputError
+from riemdask.geometry.metrics import space_of
+from riemdask.geometry.space import Point, Space, Stack, are_finite
+from riemdask.points import Points, assemble, map_parts, parts_of
+from riemdask.stats.screening import flag_failures, frame_of
+
+
+def distance(
+    points: AnyArray | Points,
+    other: AnyArray | Points,
+    metric: str | Space = "riemann",
+    *,
+    squared: bool = False,
+) -> AnyArray:
+    """The distance from each point to one other point, or to its own other point.
+
+    For ``"riemann"``, d(X, M) = ‖log(M^−½ X M^−½)‖_F. A bad point gets NaN, with a warning.
+
+    Parameters
+    ----------
+    points
+        Matrices (..., p, p), or points of the `metric`'s space.
+    other
+        One point (p, p), or one per item (..., p, p).
+    metric
+        The name of a metric on positive definite matrices, or a `Space`.
+    squared
+        Return the divergence that the space's centre minimises, of which the distance is the root.
+
+    Returns
+    -------
+    Shape (...), in the kind of `points`, lazy if they are.
+    """
+    space = space_of(metric)
+    frame, others = frame_of(points, space), frame_of(other, space)
+    if not frame.shape and others.shape:
+        frame, others = others, frame
+    frame = frame.matched(others.channels, others.width)
+    if not others.shape:
+        items = frame.collect().map(partial(_to_one, space, fixed_points(others, space)[0]))
+    else:
+        parts = parts_of(others.values)
+        if others.labelled is not None and set(others.item_dims) == set(frame.item_dims):
+            parts = [others.labelled.transpose(*frame.item_dims, ...).data]
+        if parts[0].shape[: others.item_ndim] != frame.shape:
+            raise InputError(
+                f"Cannot pair items of shape {frame.shape} with {others.shape}. Pass one other "
+                "point or one per item; for all pairs, use pairwise_distances."
+            )
+        columns = {f"other{n}": part for n, part in enumerate(parts)}
+        items = frame.collect(**columns).map(partial(_to_own, space))
+    return frame.wrap((items if squared else items.map(_root)).result())
+
+
+def fixed_points(frame: Frame, space: Space) -> Stack:
+    """A few points that all blocks need: in memory, along one axis, and all in the space."""
+    ndim = frame.item_ndim
+    points = map_parts(lambda part: np.array(part).reshape(-1, *part.shape[ndim:]), frame.values)
+    if not (inside := space.contains(points)).all():
+        bad = points[int(inside.argmin())]
+        cause = space.explain(bad) if are_finite(bad[None])[0] else "it has missing values"
+        raise InputError(f"Cannot measure distances to the other point: {cause}.")
+    return map_parts(lambda part: part.astype(np.result_type(part, float), copy=False), points)
+
+
+def _to_one(space: Space, other: Point, block: Block) -> Block:
+    divergences = space.divergence(block.values, other)
+    return flag_failures(space, block, np.isnan(divergences)).holding(divergences)
+
+
+def _to_own(space: Space, block: Block) -> Block:
+    others = assemble(block.values, list(block.columns.values()))
+    divergences = space.paired_divergence(block.values, others)
+    if np.isnan(divergences).any():
+        block = flag_failures(space, block, ~space.contains(block.values))
+        block = flag_failures(space, replace(block, values=others), np.isnan(divergences))
+    return block.holding(divergences)
+
+
+def _root(block: Block) -> Block:
+    return block.holding(np.sqrt(block.values))
