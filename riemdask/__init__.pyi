@@ -1,0 +1,31 @@
+from .datasets.crops import simulate_crops as simulate_crops
+from .engine.execution import cluster as cluster
+from .engine.items import as_items as as_items
+from .errors import BadItemsWarning as BadItemsWarning
+from .errors import InputError as InputError
+from .features.covariance import Covariance as Covariance
+from .features.season import Coverage as Coverage
+from .features.season import Season as Season
+from .features.seasonal import SeasonalCovariance as SeasonalCovariance
+from .features.tangent import TangentSpace as TangentSpace
+from .geometry.riemann import AffineInvariant as AffineInvariant
+from .geometry.space import Space as Space
+from .imagery.cube import open_cube as open_cube
+from .imagery.maps import write_map as write_map
+from .imagery.predict import predict_map as predict_map
+from .imagery.samples import extract_samples as extract_samples
+from .imagery.series import read_samples as read_samples
+from .imagery.stores import write_cube as write_cube
+from .learn.centroid import NearestCentroid as NearestCentroid
+from .learn.default import default_classifier as default_classifier
+from .learn.discriminant import KernelDiscriminant as KernelDiscriminant
+from .learn.discriminant import LinearDiscriminant as LinearDiscriminant
+from .points import Points as Points
+from .stats.centres import Centre as Centre
+from .stats.distance import distance as distance
+from .stats.mean import mean as mean
+from .status import Status as Status
+from .storage.models import load_model as load_model
+from .storage.models import save_model as save_model
+
+__version__: str

@@ -1,0 +1,166 @@
+"""A simulated farming region of any size: fields, seasons and clouds."""
+
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any, NamedTuple
+
+import dask.array as da
+import numpy as np
+import xarray as xr
+from affine import Affine
+from odc.geo.geobox import GeoBox
+from scipy.special import expit, ndtri
+
+from riemdask.arrays import Array
+from riemdask.engine.reduction import uniform
+from riemdask.errors import InputError
+from riemdask.imagery.grid import grid_coords
+from riemdask.imagery.source import Source
+
+# Plausible reflectances (× 10 000) of soil, green leaves and straw.
+_BANDS = {
+    "B02": (900, 350, 800), "B03": (1200, 700, 1100), "B04": (1500, 350, 1500),
+    "B08": (2300, 4600, 2900), "B11": (3100, 1800, 3300), "B12": (2600, 850, 2100),
+    "B05": (1750, 1100, 1850), "B06": (2000, 3300, 2350), "B07": (2150, 4300, 2650),
+    "B8A": (2400, 4750, 3050), "B01": (850, 400, 750), "B09": (800, 1400, 950),
+    "B10": (300, 300, 300),
+}  # fmt: skip
+# When the leaves come and go (as a share of the year), and their least and greatest cover.
+_CROPS = {
+    "barley": (0.19, 0.47, 0.15, 0.85), "forest": (0.30, 0.84, 0.40, 0.95),
+    "grassland": (0.15, 0.90, 0.55, 0.80), "maize": (0.47, 0.78, 0.02, 0.90),
+    "orchard": (0.31, 0.80, 0.35, 0.65), "potato": (0.40, 0.66, 0.02, 0.85),
+    "rapeseed": (0.13, 0.50, 0.35, 0.90), "sunflower": (0.44, 0.70, 0.02, 0.75),
+    "wheat": (0.22, 0.53, 0.15, 0.90),
+}  # fmt: skip
+_FIELD, _CLOUD, _POOL = 22, 60, 2048
+_ROW = 2**24
+
+
+class Region(NamedTuple):
+    """A simulated region. All three arrays are lazy."""
+
+    cube: xr.DataArray
+    """(time, band, y, x), NaN under clouds."""
+    truth: xr.DataArray
+    """(y, x): each pixel's place in the attribute `classes`."""
+    fields: xr.DataArray
+    """(y, x): a number per field."""
+
+
+def simulate_crops(
+    shape: tuple[int, int] = (512, 512),
+    *,
+    n_dates: int = 24,
+    n_bands: int = 10,
+    cloud_cover: float = 0.25,
+    seed: int = 0,
+    tile: int | tuple[int, int] | None = None,
+) -> Region:
+    """Simulate one year of Sentinel-2-like scenes of fields with nine crops.
+
+    A pixel depends on its position and the seed alone, so a larger region extends a smaller one
+    and tiles change nothing. The values are made up: accuracies on them say nothing of real ones.
+    """
+    if not (
+        1 <= n_bands <= len(_BANDS) and n_dates >= 1 and 0 < min(shape) <= max(shape) < _ROW / 4
+    ):
+        raise InputError(f"Simulate 1 to {len(_BANDS)} bands, on at least one date and one pixel.")
+    size = (tile, tile) if isinstance(tile, int) else tile
+    source = _Simulator((n_dates, n_bands, *shape), cloud_cover, seed, size)
+    grid = grid_coords(GeoBox(shape, Affine(10, 0, 200_000, 0, -10, 6_850_000), "EPSG:2154"))
+    dates = np.datetime64("2023-01-01", "ns") + (365 * source.times).astype("timedelta64[D]")
+    cube = source.cube({"time": dates, "band": list(_BANDS)[:n_bands], **grid})
+    rows, columns = (da.arange(sum(chunks), chunks=(chunks,)) for chunks in cube.data.chunks[2:])
+    fields = da.blockwise(source.fields, "yx", rows, "y", columns, "x", dtype=np.int64)
+    truth = fields.map_blocks(source.crops, dtype=np.uint8)
+    return Region(
+        cube,
+        xr.DataArray(truth, grid, ("y", "x"), "truth", {"classes": list(_CROPS), "nodata": 255}),
+        xr.DataArray(fields, grid, ("y", "x"), "fields"),
+    )
+
+
+@dataclass(eq=False)
+class _Simulator(Source):
+    shape: tuple[int, int, int, int]
+    cloud_cover: float
+    seed: int
+    tile: tuple[int, ...] | None
+
+    dtype = np.dtype(np.int16)
+    nodata = -9999.0
+    block = (64, 64)
+
+    @property
+    def times(self) -> Array:
+        return (np.arange(self.shape[0]) + 0.5) / self.shape[0]
+
+    def _uniform(self, index: Array, stream: int) -> Array:
+        return uniform(index, self.seed * 100_003 + stream)
+
+    def fields(self, rows: Array, columns: Array) -> Array:
+        """Slanted strips, each cut into fields of its own length."""
+        along = (0.96 * columns + 0.28 * rows[:, None]) / _FIELD
+        across = (0.96 * rows[:, None] - 0.28 * columns) / _FIELD + 0.3 * np.sin(along / 3)
+        strip = np.floor(across + 0.35 * np.sin(1.7 * across)).astype(np.int64) + _ROW
+        length = 0.6 + 1.6 * self._uniform(strip, 0)
+        field = (along / length + self._uniform(strip, 1)).astype(np.int64)
+        numbers: Array = strip * _ROW + field
+        return numbers
+
+    def crops(self, fields: Array) -> Array:
+        return (self._uniform(fields, 2) * len(_CROPS)).astype(np.uint8)
+
+    def read(self, rows: slice, columns: slice) -> Array:
+        y, x = np.arange(rows.start, rows.stop), np.arange(columns.start, columns.stop)
+        fields, owners = np.unique(self.fields(y, x), return_inverse=True)
+        curves = self._curves(fields)
+        pixels = y[:, None] * _ROW + x
+        draws = [(self._uniform(pixels, stream) * _POOL).astype(np.intp) for stream in (3, 4)]
+        tile = np.empty((*self.shape[:2], len(y), len(x)), self.dtype)
+        for date, scene in enumerate(tile):
+            curves[date].take(owners, axis=1, out=scene, mode="clip")
+            for pool, draw in zip(self._noise, draws, strict=True):
+                scene += pool[date].take(draw, axis=1, mode="clip")
+            np.copyto(scene, np.int16(self.nodata), where=self._clouds(date, y, x))
+        return tile
+
+    def _curves(self, fields: Array) -> Array:
+        """The spectrum of each field on each date, (time, band, field)."""
+        rise, fall, low, high = np.array(list(_CROPS.values()))[self.crops(fields)].T
+        early, late, vigour, wet = (ndtri(self._uniform(fields, n)) for n in range(5, 9))
+        grown = expit((self.times[:, None] - rise - 0.012 * early) / 0.025)
+        ripe = expit((self.times[:, None] - fall - 0.012 * late) / 0.02)
+        green = (low + (high - low) * (grown - ripe)) * (1 + 0.05 * vigour)
+        straw = 0.5 * (1 - green) * ripe * expit((fall + 0.12 - self.times[:, None]) / 0.03)
+        shares = ((1 - green - straw) * (1 + 0.08 * wet), green, straw)
+        spectra = np.array(list(_BANDS.values()))[: self.shape[1]].T
+        mixed: Any = sum(s[:, None] * e[:, None] for s, e in zip(shares, spectra, strict=True))
+        curves: Array = np.rint(mixed).astype(self.dtype)
+        return curves
+
+    @cached_property
+    def _noise(self) -> Array:
+        """Two pools of series (2, time, band, draw); a pixel's noise is one of each."""
+        random = np.random.default_rng(self.seed)
+        dates, bands = self.shape[:2]
+        haze = random.standard_t(5, (2, dates, 1, _POOL)).clip(-8, 8)
+        ground = random.standard_normal((2, 1, bands, _POOL))
+        sensor = random.standard_normal((2, dates, bands, _POOL))
+        noise: Array = np.rint(70 * haze + 35 * ground + 55 * sensor).astype(self.dtype)
+        return noise
+
+    def _clouds(self, date: int, y: Array, x: Array) -> Array:
+        """Smooth noise on a coarse lattice, cut at a level that changes from date to date."""
+        (top, down), (left, right) = np.divmod(y / _CLOUD, 1), np.divmod(x / _CLOUD, 1)
+        nodes = np.arange(top[0], top[-1] + 2)[:, None] * _ROW + np.arange(left[0], left[-1] + 2)
+        lattice = self._uniform(nodes.astype(np.int64), 100 + date).astype(np.float32)
+        i, j = (top - top[0]).astype(int), (left - left[0]).astype(int)
+        down, right = down.astype(np.float32)[:, None], right.astype(np.float32)
+        lines = lattice[:, j] * (1 - right) + lattice[:, j + 1] * right
+        share = 2 * self.cloud_cover * self._uniform(np.array([date]), 9)[0]
+        cloudy: Array = lines[i] * (1 - down) + lines[i + 1] * down < 0.5 + 0.2 * ndtri(
+            min(share, 1)
+        )
+        return cloudy

@@ -1,0 +1,1 @@
+"""Satellite image time series: cubes, labelled samples and maps."""
