@@ -120,7 +120,7 @@ def run(
 def _as_completed(client: Any, graph: dict[Any, Any], keys: list[Any]) -> Iterator[Any]:
     from distributed import as_completed
 
-    for futures in as_completed(client.get(graph, keys, sync=False)).batches():
+    for futures in as_completed(client.get(graph, keys, sync=False), loop=client.loop).batches():
         yield from client.gather(list(futures))
 
 

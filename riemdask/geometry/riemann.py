@@ -5,12 +5,13 @@ import math
 import numpy as np
 
 from riemdask.arrays import Array
-from riemdask.geometry.space import Sums, weighted_sum
+from riemdask.geometry.space import Sums
 from riemdask.geometry.spd import PositiveDefinite, congruence, power
 from riemdask.kernels import spectral, triangular
 from riemdask.kernels.hermitian import adjoint, pack, unpack
 
 _CONJUGATE_GRADIENTS = 20
+_WIDE = math.log(2e5)
 
 
 class AffineInvariant(PositiveDefinite):
@@ -29,16 +30,15 @@ class AffineInvariant(PositiveDefinite):
 
     def divergence(self, points: Array, other: Array) -> Array:
         whitener = triangular.inverse_factors(other[None])[0]
-        return _squared_logs(spectral.eigenvalues(points, whitener))
+        return _squared_logs(spectral.eigenvalues(points, whitener), points, other[None])
 
     def paired_divergence(self, points: Array, others: Array) -> Array:
-        halves = triangular.solve_triangular(*map(triangular.cholesky, (others, points)))
-        return _squared_logs(spectral.eigenvalues(halves @ adjoint(halves)))
+        return _squared_logs(_relative_eigenvalues(points, others), points, others)
 
     def start(self, points: Array, weights: Array) -> Array:
         # Scaled alike first, or the largest matrices would decide the shape.
         traces = np.einsum("nii->n", points).real.astype(float)
-        return weighted_sum(weights / traces, points) * math.exp(weights @ np.log(traces))
+        return super().start(points, weights / traces) * math.exp(weights @ np.log(traces))
 
     def step(self, centre: Array, means: Sums, sample: Array, weights: Array) -> Array:
         """A Newton step: the gradient is that of all points, the Hessian the sample's."""
@@ -49,9 +49,25 @@ class AffineInvariant(PositiveDefinite):
         return point
 
 
-def _squared_logs(values: Array) -> Array:
-    logs = np.log(np.where(values > 0, values, np.nan))
+def _relative_eigenvalues(points: Array, others: Array) -> Array:
+    halves = triangular.solve_triangular(*map(triangular.cholesky, (others, points)))
+    return spectral.eigenvalues(halves @ adjoint(halves))
+
+
+def _squared_logs(values: Array, points: Array, others: Array) -> Array:
+    """∑ log² λ, from the eigenvalues of `points` relative to one or as many `others`."""
+    logs = np.log(np.maximum(values, np.finfo(float).tiny))
     squares: Array = np.einsum("ni,ni->n", logs, logs)
+    # Rounding is relative to the largest eigenvalue. Where the others are far below it, take them
+    # from the swapped pair, whose largest they are.
+    rows = np.flatnonzero(squares > _WIDE**2 / 2)
+    if len(rows) and len(rows := rows[np.ptp(logs[rows], axis=1) > _WIDE]):
+        swapped = _relative_eigenvalues(np.broadcast_to(others, points.shape)[rows], points[rows])
+        forward = np.sort(logs[rows])
+        backward = np.sort(-np.log(np.maximum(swapped, np.finfo(float).tiny)))
+        nearer_top = forward[:, -1:] - forward < backward - backward[:, :1]
+        best = np.where(nearer_top, forward, backward)
+        squares[rows] = np.einsum("ni,ni->n", best, best)
     return squares
 
 

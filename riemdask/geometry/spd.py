@@ -67,4 +67,8 @@ class PositiveDefinite(Space):
         return size
 
     def start(self, points: Array, weights: Array) -> Array:
-        return weighted_sum(weights, points)
+        average = weighted_sum(weights, points)
+        # Rounding of the signals can hide a lost rank in each matrix, but not in their mean.
+        if rank(average) < len(average):
+            raise InputError(f"The matrices cannot be averaged: {self.explain(average)}.")
+        return average

@@ -160,22 +160,20 @@ def _sweep_values(diagonal: Matrix, squares: Matrix, first: Lane, last: int) -> 
     """One QR step on rows `first` to `last`, without square roots (Pal, Walker and Kahan)."""
     shift = _wilkinson_shift(diagonal, last, squares[last - 1])
     gamma = diagonal[0] - shift
-    pivot, sin2 = gamma * gamma, splat(0.0)
+    pivot, cos2, sin2 = gamma * gamma, splat(1.0), splat(0.0)
     for i in range(last):
-        inside = first <= i
-        square = where(inside, squares[i], 0.0)
-        # Moving a zero pivot by far less than rounding does spares the special case.
-        vanished = pivot < _TINY
-        gamma, pivot = where(vanished, math.sqrt(_TINY), gamma), maximum(_TINY, pivot)
+        inside, square = first <= i, squares[i]
+        rotate = inside & (square > _TINY)
         radius = pivot + square
         if i > 0:
             squares[i - 1] = where(first < i, sin2 * radius, squares[i - 1])
-        inverse = 1.0 / radius
-        cos2, sin2 = where(inside, pivot * inverse, 1.0), square * inverse
+        inverse, secant2 = 1.0 / radius, where(rotate, radius / pivot, 1.0)
+        vanished, limit = rotate & (pivot < 1e-20 * _TINY), cos2 * square
+        cos2, sin2 = where(rotate, pivot * inverse, 1.0), where(rotate, square * inverse, 0.0)
         previous, below = gamma, diagonal[i + 1]
         gamma = cos2 * (below - shift) - sin2 * previous
         diagonal[i] = where(inside, previous + (below - gamma), diagonal[i])
-        pivot = gamma * where(inside, gamma * (radius / pivot), gamma)
+        pivot = where(vanished, limit, gamma * (gamma * secant2))
     inside = first < last
     squares[last - 1] = where(inside, sin2 * pivot, squares[last - 1])
     diagonal[last] = where(inside, shift + gamma, diagonal[last])

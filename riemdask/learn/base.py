@@ -37,7 +37,7 @@ class Labeller(Estimator):
         return best_of(self.log_odds(block))
 
     def predict(self, X: AnyArray) -> AnyArray:
-        """The class of each item; lazily if `X` is lazy. A bad item gets "" or −1."""
+        """The class of each item; lazily if `X` is lazy. A bad item gets "", −1 or NaN."""
         frame = self._matched(X)
         items = frame.collect().map(copy.copy(self).classify).map(partial(_name, self.classes_))
         return frame.wrap(items.result("have no label"))
@@ -113,6 +113,6 @@ def _name(classes: Array, block: Block) -> Block:
         no_label = np.array([""], classes.dtype)
     else:
         no_label = np.array([-1 if -1 not in classes else classes.min() - 1], np.int64)
-        classes = classes.astype(float if classes.dtype.kind == "f" else np.int64)
+        classes = classes if classes.dtype.kind == "f" else classes.astype(np.int64)
     names = np.concatenate([classes, no_label])
     return block.holding(names[np.where(block.status == 0, block.values.code, -1)])

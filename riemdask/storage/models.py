@@ -73,7 +73,9 @@ def load_model(path: Location, *, trusted: Sequence[type] = ()) -> Any:
                         f"it has format {description['version']}, and this riemdask reads up to "
                         f"{FORMAT}. Upgrade riemdask."
                     )
-                return _decode(description["model"], archive, allowed)
+                model = _decode(description["model"], archive, allowed)
+                check_is_fitted(model)
+                return model
         except InputError as error:
             raise InputError(f"Cannot load {redacted(path)}: {error}") from None
         except Exception as error:

@@ -149,7 +149,9 @@ def read_table(location: Location, column: str) -> Table:
         raise InputError(f"{name}, line {above + reader.line_num}: {error}.") from None
     if not rows:
         raise InputError(f"{name} has no rows below its header.")
-    cells = pd.DataFrame(rows, lines, dtype=str).fillna("").apply(lambda cell: cell.str.strip())
+    width = max(len(header), *map(len, rows))
+    padded = [row + [""] * (width - len(row)) for row in rows]
+    cells = pd.DataFrame(padded, lines, dtype=str).apply(lambda cell: cell.str.strip())
     cells = cells[(cells != "").any(axis=1)]
     if (extra := (cells.iloc[:, len(header) :] != "").any(axis=1)).any():
         raise InputError(
@@ -159,7 +161,7 @@ def read_table(location: Location, column: str) -> Table:
     named = {n: title.strip() for n, title in enumerate(header) if title.strip()}
     if len({_key(title) for title in named.values()}) < len(named):
         raise InputError(f"{name} has two columns of one name. Rename one of them.")
-    return Table(cells.reindex(columns=list(named), fill_value="").rename(columns=named), name)
+    return Table(cells[list(named)].rename(columns=named), name)
 
 
 def _find_header(source: io.StringIO, column: str, name: str) -> tuple[list[str], str, int]:

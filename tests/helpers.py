@@ -1,0 +1,69 @@
+"""Inputs and checks that several test files share."""
+
+from contextlib import contextmanager
+
+import dask
+import numpy as np
+import rasterio
+from affine import Affine
+
+TRANSFORM = Affine(10, 0, 500_000, 0, -10, 5_000_000)
+
+
+def signals(count, size, length=None, seed=0, dtype=float):
+    """Items with correlated channels."""
+    random = np.random.default_rng(seed)
+    shape = (count, size, length or 3 * size)
+    noise = random.standard_normal(shape)
+    if dtype is complex:
+        noise = noise + 1j * random.standard_normal(shape)
+    return (np.eye(size) + 0.3 * random.standard_normal((size, size)) / size**0.5) @ noise
+
+
+def matrices(count, size, seed=0, dtype=float):
+    items = signals(count, size, seed=seed, dtype=dtype)
+    return items @ items.conj().mT / items.shape[-1]
+
+
+def with_spectrum(values, count=20, seed=0):
+    """Randomly rotated matrices with these eigenvalues."""
+    size = len(values)
+    rotations = np.linalg.qr(np.random.default_rng(seed).standard_normal((count, size, size)))[0]
+    product = (rotations * values) @ rotations.mT
+    return (product + product.mT) / 2
+
+
+def labelled_signals(count=120, size=4, length=30, seed=0):
+    """Three classes that differ in their covariance and their course in time."""
+    labels = np.array(["maize", "rice", "wheat"])[np.arange(count) % 3]
+    items = signals(count, size, length, seed)
+    for code in range(3):
+        items[code::3, code] *= 3
+        items[code::3] += np.cos(np.linspace(0, np.pi, length) * (code + 1))
+    return items, labels
+
+
+@contextmanager
+def no_compute():
+    def refuse(*args, **kwargs):
+        raise AssertionError("something was computed")
+
+    with dask.config.set(scheduler=refuse):
+        yield
+
+
+def write_raster(path, values, names=None, transform=TRANSFORM, crs="EPSG:32633", **profile):
+    values = values[None] if values.ndim == 2 else values
+    count, height, width = values.shape
+    path.parent.mkdir(exist_ok=True)
+    with rasterio.open(
+        path, "w", "GTiff", width, height, count, crs, transform, values.dtype, **profile
+    ) as raster:
+        raster.write(values)
+        if names:
+            raster.descriptions = tuple(names)
+    return path
+
+
+def spatial_folds(samples):
+    return ((np.floor(10 * samples.x) + np.floor(10 * samples.y)) % 3).values.astype(int)

@@ -1,0 +1,149 @@
+"""What every estimator must do."""
+
+import dask.array as da
+import numpy as np
+import pytest
+import xarray as xr
+from numpy.testing import assert_allclose, assert_array_equal
+from sklearn.base import BaseEstimator, clone, is_classifier
+from sklearn.exceptions import NotFittedError
+from sklearn.linear_model import LogisticRegression
+from sklearn.model_selection import GridSearchCV, cross_val_score
+from sklearn.pipeline import make_pipeline
+
+import riemdask as rd
+from tests.helpers import labelled_signals, no_compute
+
+SIGNALS, LABELS = labelled_signals()
+MATRICES = rd.Covariance().transform(SIGNALS)
+VECTORS = rd.TangentSpace().fit_transform(MATRICES)
+for array in SIGNALS, MATRICES, VECTORS:
+    array.flags.writeable = False
+
+CASES = [
+    (rd.Covariance("oas"), SIGNALS),
+    (rd.SeasonalCovariance(), SIGNALS),
+    (rd.TangentSpace(), MATRICES),
+    (rd.NearestCentroid(), MATRICES),
+    (rd.LinearDiscriminant(), VECTORS),
+    (rd.KernelDiscriminant(30), VECTORS),
+]
+
+
+@pytest.fixture(params=CASES, ids=lambda case: repr(case[0]))
+def case(request):
+    return clone(request.param[0]), request.param[1]
+
+
+def output(estimator, points):
+    return getattr(estimator, "predict_proba", getattr(estimator, "transform", None))(points)
+
+
+def test_every_public_estimator_is_covered():
+    public = {getattr(rd, name) for name in rd.__all__}
+    estimators = {k for k in public if isinstance(k, type) and issubclass(k, BaseEstimator)}
+    assert estimators == {type(estimator) for estimator, _ in CASES}
+
+
+@pytest.mark.parametrize("chunk", [1000, 50, 7])
+def test_chunks_change_nothing_and_results_are_lazy(case, chunk):
+    estimator, points = case
+    expected = output(clone(estimator).fit(points, LABELS), points)
+    lazy = da.from_array(points, (chunk, *[3] * (points.ndim - 1)))
+    estimator.fit(lazy, LABELS)
+    with no_compute():
+        result = output(estimator, lazy)
+    estimator.fit(points[:60] * 2, LABELS[:60])  # Must not reach into the lazy result.
+    assert isinstance(result, da.Array)
+    assert (result.shape, result.dtype) == (expected.shape, expected.dtype)
+    assert_allclose(result.compute(), expected, atol=1e-8)
+
+
+def test_fits_and_predicts_on_a_cluster(case, client):
+    estimator, points = case
+    expected = output(clone(estimator).fit(points, LABELS), points)
+    lazy = da.from_array(points, (50, *points.shape[1:]))
+    assert_allclose(output(estimator.fit(lazy, LABELS), lazy).compute(), expected, atol=1e-8)
+
+
+@pytest.mark.parametrize("lazy", [False, True])
+def test_coordinates_travel(case, lazy):
+    estimator, points = case
+    items = rd.as_items(points, label=LABELS, subject=np.arange(120) // 10)
+    items = items.chunk(item=50) if lazy else items
+    estimator.fit(items, items.label)
+    with no_compute():
+        result = output(estimator, items)
+    assert isinstance(result, xr.DataArray)
+    assert (result.dims[0], result.status.dtype, bool(result.chunks)) == ("item", np.uint8, lazy)
+    assert_array_equal(result.subject, items.subject)
+    assert_allclose(result, output(estimator, points))
+
+
+def test_any_leading_axes(case):
+    estimator, points = case
+    expected = output(estimator.fit(points, LABELS), points)
+    grid = points.reshape(10, 12, *points.shape[1:])
+    for shaped in grid, da.from_array(grid, (4, 5, *points.shape[1:])):
+        assert_allclose(np.reshape(np.asarray(output(estimator, shaped)), expected.shape), expected)
+    assert_allclose(output(estimator, points[3]), expected[3])
+    assert output(estimator, points[:0]).shape == (0, *expected.shape[1:])
+
+
+def test_a_bad_item_leaves_its_neighbours_alone(case):
+    estimator, points = case
+    expected = output(estimator.fit(points, LABELS), points)
+    spoilt = points.copy()
+    spoilt[5], expected[5] = np.nan, np.nan
+    with pytest.warns(rd.BadItemsWarning, match="1 of 120"):
+        assert_allclose(output(estimator, spoilt), expected, atol=1e-12)
+    with pytest.raises(rd.InputError, match="None of the 120 items"):
+        output(estimator, spoilt * np.nan)
+
+
+def test_channels_are_matched_by_name(case):
+    estimator, points = case
+    if points is VECTORS:
+        with pytest.raises(rd.InputError, match="4 bands, channels or features"):
+            output(estimator.fit(points, LABELS), points[:, :4])
+        return
+    items = rd.as_items(points, channels=["a", "b", "c", "d"])
+    expected = output(estimator.fit(items, LABELS), items)
+    order = [2, 0, 3, 1]
+    shuffled = items.isel(channel=order, sample=order if points is MATRICES else slice(None))
+    xr.testing.assert_allclose(output(estimator, shuffled), expected)
+    with pytest.raises(rd.InputError, match="lacks d"):
+        output(estimator, items.assign_coords(channel=list("abce")))
+
+
+def test_survives_a_model_file(case, tmp_path):
+    estimator, points = case
+    rd.save_model(estimator.fit(points, LABELS), tmp_path / "model")
+    loaded = rd.load_model(tmp_path / "model")
+    assert repr(loaded) == repr(estimator)
+    assert_array_equal(output(loaded, points), output(estimator, points))
+
+
+def test_says_when_it_is_not_fitted(case):
+    estimator, points = case
+    if not isinstance(estimator, rd.Covariance):
+        with pytest.raises(NotFittedError):
+            output(estimator, points)
+
+
+@pytest.mark.parametrize("labelled", [False, True])
+def test_works_in_scikit_learn_searches(case, labelled):
+    estimator, points = case
+    steps = [estimator]
+    if not is_classifier(estimator):
+        if output(clone(estimator).fit(points), points).ndim == 3:
+            steps.append(rd.TangentSpace())
+        steps.append(LogisticRegression())
+    pipeline, points = make_pipeline(*steps), rd.as_items(points) if labelled else points
+    assert cross_val_score(pipeline, points, LABELS, cv=3, error_score="raise").min() > 0.85
+    name, value = next(iter(estimator.get_params().items()))
+    grid = {f"{pipeline.steps[0][0]}__{name}": [value]}
+    assert (
+        GridSearchCV(pipeline, grid, cv=2, error_score="raise").fit(points, LABELS).best_score_
+        > 0.85
+    )
