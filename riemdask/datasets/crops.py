@@ -72,7 +72,9 @@ def simulate_crops(
     dates = np.datetime64("2023-01-01", "ns") + (365 * source.times).astype("timedelta64[D]")
     cube = source.cube({"time": dates, "band": list(_BANDS)[:n_bands], **grid})
     rows, columns = (da.arange(sum(chunks), chunks=(chunks,)) for chunks in cube.data.chunks[2:])
-    fields = da.blockwise(source.fields, "yx", rows, "y", columns, "x", dtype=np.int64, align_arrays=False)
+    fields = da.blockwise(
+        source.fields, "yx", rows, "y", columns, "x", dtype=np.int64, align_arrays=False
+    )
     truth = fields.map_blocks(source.crops, dtype=np.uint8)
     return Region(
         cube,

@@ -4,7 +4,6 @@ import functools
 import threading
 from collections.abc import Iterator
 from contextlib import contextmanager
-from typing import Any
 
 import scipy.linalg  # noqa: F401  (loads SciPy's own BLAS, so that the controller finds it)
 from threadpoolctl import ThreadpoolController
@@ -12,16 +11,19 @@ from threadpoolctl import ThreadpoolController
 _controller = functools.cache(ThreadpoolController)
 _lock = threading.Lock()
 _holders = 0
-_limit: Any = None
+_previous: list[int] = []
 
 
 @contextmanager
 def one_blas_thread() -> Iterator[None]:
-    """The limit is process-wide, so the first task in sets it and the last one out lifts it."""
-    global _holders, _limit
+    """Each task sets the limit, which some libraries keep per thread; the last one lifts it."""
+    global _holders
     with _lock:
+        libraries = _controller().select(user_api="blas").lib_controllers
         if not _holders:
-            _limit = _controller().limit(limits=1)
+            _previous[:] = [library.num_threads for library in libraries]
+        for library in libraries:
+            library.set_num_threads(1)
         _holders += 1
     try:
         yield
@@ -29,4 +31,5 @@ def one_blas_thread() -> Iterator[None]:
         with _lock:
             _holders -= 1
             if not _holders:
-                _limit.restore_original_limits()
+                for library, count in zip(libraries, _previous, strict=True):
+                    library.set_num_threads(count)

@@ -33,7 +33,7 @@ class Collection:
     """Items along any number of axes. `map` only records a step; `reduce` and `result` run them."""
 
     source: Block | da.Array
-    """One block, or a Dask array over the item axes whose every chunk is a `Block`."""
+    """One block, or a Dask array, cut along the item axes only, whose every chunk is a `Block`."""
     shape: tuple[int, ...]
     empty: Block
     """The source without its items: running the steps on it gives the result's shapes."""
@@ -71,7 +71,9 @@ class Collection:
         for array in arrays:
             own = tuple(itertools.islice(unused, array.ndim - item_ndim))
             arguments += [_chunked(array, (*chunks, *[-1] * len(own))), axes + own]
-        source = da.blockwise(layout, axes, *arguments, **_objects("items", item_ndim))
+        # Dask fuses no layers across one that drops an axis, so the items' own axes stay on.
+        ndim = next(unused)
+        source = da.blockwise(layout, tuple(range(ndim)), *arguments, **_objects("items", ndim))
         nothing = [np.empty((0, *array.shape[item_ndim:]), array.dtype) for array in arrays]
         return cls(source, shape, replace(layout, shape=(0,))(None, *nothing))
 
@@ -134,13 +136,14 @@ class Collection:
             return values, block.status.reshape(self.shape)
         blocks = self._each(partial(_apply, self.steps, consequence), "map")
         template = self.template
-        *parts, status = (_field(blocks, n, like) for n, like in enumerate(_fields(template)))
+        *parts, status = (_field(blocks, ndim, n, like) for n, like in enumerate(_fields(template)))
         return assemble(template.values, parts, ndim), status
 
     def _each(self, work: Callable[[Block], Any], name: str) -> da.Array:
         # As a key of its own, the model is in the graph once, not once per task.
         shared = dask.delayed(work, name=f"model-{uuid.uuid4().hex}", traverse=False)
-        axes = tuple(range(len(self.shape)))
+        assert isinstance(self.source, da.Array)
+        axes = tuple(range(self.source.ndim))
         options = _objects(name, len(axes))
         return da.blockwise(_task, axes, shared, None, self.source, axes, **options)
 
@@ -162,11 +165,7 @@ class _Layout:
             index = np.zeros(1, np.int64)
             for span, size in zip(window, self.shape, strict=True):
                 index = (index[:, None] * size + np.arange(span.start, span.stop)).ravel()
-        arrays = []
-        for chunk in chunks:
-            while isinstance(chunk, list):  # Dask nests the one chunk along each axis of an item.
-                (chunk,) = chunk
-            arrays.append(chunk.reshape(len(index), *chunk.shape[len(self.shape) :]))
+        arrays = [chunk.reshape(len(index), *chunk.shape[len(self.shape) :]) for chunk in chunks]
         values = assemble(self.like, [arrays.pop(0) for _ in parts_of(self.like)])
         columns = {name: arrays.pop(0) for name in self.columns}
         status = arrays.pop() if arrays else np.zeros(len(index), np.uint8)
@@ -211,18 +210,20 @@ def _fields(block: Block) -> list[Array]:
     return [*parts_of(block.values), block.status]
 
 
-def _pick(n: int, block: Block, window: Window) -> Array:
+def _pick(n: int, block: Any, window: Window) -> Array:
+    while isinstance(block, list):  # Dask nests the one chunk of each axis that is dropped.
+        (block,) = block
     array = _fields(block)[n]
     return array.reshape(tuple(span.stop - span.start for span in window) + array.shape[1:])
 
 
-def _field(blocks: da.Array, n: int, like: Array) -> da.Array:
-    items = tuple(range(blocks.ndim))
+def _field(blocks: da.Array, item_ndim: int, n: int, like: Array) -> da.Array:
+    items = tuple(range(item_ndim))
     own = {blocks.ndim + axis: size for axis, size in enumerate(like.shape[1:])}
     return da.blockwise(
         partial(_pick, n),
         (*items, *own),
-        *(blocks, items, ArraySliceDep(blocks.chunks), items),
+        *(blocks, tuple(range(blocks.ndim)), ArraySliceDep(blocks.chunks[:item_ndim]), items),
         new_axes=own,
         name=f"field{n}-{blocks.name}",
         meta=np.empty((0,) * (len(items) + len(own)), like.dtype),

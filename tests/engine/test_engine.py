@@ -69,7 +69,8 @@ def test_a_cluster_is_used_and_holds_blas_to_one_thread(client):
         import threadpoolctl
         from distributed import get_worker
 
-        threads = max(info["num_threads"] for info in threadpoolctl.threadpool_info())
+        blas = threadpoolctl.ThreadpoolController().select(user_api="blas")
+        threads = max(info["num_threads"] for info in blas.info())
         return {(get_worker().address, threads): len(block)}
 
     def allow_two():

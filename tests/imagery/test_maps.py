@@ -1,4 +1,5 @@
 import json
+from collections import Counter
 
 import numpy as np
 import pyriemann.classification
@@ -6,6 +7,7 @@ import pyriemann.estimation
 import pytest
 import rasterio
 import xarray as xr
+from dask.utils import key_split
 from numpy.testing import assert_allclose, assert_array_equal
 from rio_cogeo import cog_validate
 from sklearn.ensemble import RandomForestClassifier
@@ -72,7 +74,9 @@ def test_the_same_map_from_two_processes(model, region, expected, client, tmp_pa
 
 def test_the_graph_has_one_task_per_tile_and_the_model_once(model, region):
     labels = rd.predict_map(model, region.cube).label.data
-    assert len(optimized(labels)) <= labels.npartitions + 2
+    kinds = Counter(key_split(key).split("-")[0] for key in optimized(labels))
+    # Reading, masking, estimating and scoring are "map"; "field0" only picks the labels out.
+    assert kinds == {"source": 1, "model": 1, "map": 9, "field0": 9}
 
 
 def test_nearest_centroid_maps_slovenia_as_pyriemann_does(slovenia, data):

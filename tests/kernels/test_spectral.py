@@ -97,7 +97,9 @@ def test_logarithms_are_right_on_the_traps(name):
 @pytest.mark.parametrize("size", [2, 3, 4, 6, 9])
 def test_small_integer_matrices_hit_every_exact_zero(size):
     random = np.random.default_rng(0)
-    upper = np.triu(random.integers(-1, 2, (20_000, size, size)) * (random.random((20_000, size, size)) < 0.6))
+    upper = np.triu(
+        random.integers(-1, 2, (20_000, size, size)) * (random.random((20_000, size, size)) < 0.6)
+    )
     upper[::2] = np.tril(upper[::2], 1)
     stack = (upper + np.triu(upper, 1).mT).astype(float)
     assert_allclose(np.sort(spectral.eigenvalues(stack)), np.linalg.eigvalsh(stack), atol=1e-13)
