@@ -4,6 +4,7 @@ import functools
 import threading
 from collections.abc import Iterator
 from contextlib import contextmanager
+from typing import Any
 
 import scipy.linalg  # noqa: F401  (loads SciPy's own BLAS, so that the controller finds it)
 from threadpoolctl import ThreadpoolController
@@ -12,6 +13,11 @@ _controller = functools.cache(ThreadpoolController)
 _lock = threading.Lock()
 _holders = 0
 _previous: list[int] = []
+
+
+def _set_threads(library: Any, count: int) -> None:
+    # For OpenBLAS, threadpoolctl obeys only the first thread that ever asked. Tasks run on many.
+    getattr(library, "_real_set_num_threads", library.set_num_threads)(count)
 
 
 @contextmanager
@@ -23,7 +29,7 @@ def one_blas_thread() -> Iterator[None]:
         if not _holders:
             _previous[:] = [library.num_threads for library in libraries]
         for library in libraries:
-            library.set_num_threads(1)
+            _set_threads(library, 1)
         _holders += 1
     try:
         yield
@@ -32,4 +38,4 @@ def one_blas_thread() -> Iterator[None]:
             _holders -= 1
             if not _holders:
                 for library, count in zip(libraries, _previous, strict=True):
-                    library.set_num_threads(count)
+                    _set_threads(library, count)

@@ -8,7 +8,7 @@ import riemdask as rd
 from riemdask.kernels import hermitian, spectral, triangular
 from tests.helpers import matrices, with_spectrum
 
-SIZES = [1, 2, 3, 4, 7, 13, 25, 33, 100, 170]
+SIZES = [1, 2, 3, 4, 7, 13, 25, 33, 90, 170]
 
 
 def traps(size=8):
@@ -133,7 +133,7 @@ def test_a_result_does_not_depend_on_its_neighbours():
         assert np.isnan(alone).reshape(len(stack), -1).any(axis=1).sum() == 18
 
 
-@pytest.mark.parametrize("size", [5, 170])
+@pytest.mark.parametrize("size", [5, 260])
 def test_bad_matrices_are_told_from_good_ones(size):
     stack = matrices(7, size)
     centring = np.eye(size) - 1 / size
