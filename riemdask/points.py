@@ -87,3 +87,8 @@ def concatenate(values: list[Any]) -> Any:
 def stack(points: list[Any]) -> Any:
     """Single points, plain or composite, along a new item axis."""
     return concatenate([point[None] for point in points])
+
+
+def in_double(values: Any) -> Any:
+    """Plain or composite points along one item axis, in double precision."""
+    return map_parts(lambda part: part.astype(np.result_type(part, float), copy=False), values)

@@ -1,5 +1,4 @@
 import os
-from pathlib import Path
 
 import dask
 import pytest
@@ -7,6 +6,7 @@ from distributed import Client
 from hypothesis import settings
 
 import riemdask as rd
+from tests import real
 
 settings.register_profile("seeded", derandomize=True, max_examples=15, deadline=None, database=None)
 settings.load_profile("seeded")
@@ -15,7 +15,7 @@ settings.load_profile("seeded")
 @pytest.fixture(scope="session")
 def data():
     """The folder of real data sets, which docs/development.md describes."""
-    folder = Path(os.environ.get("RIEMDASK_DATA", Path(__file__).parents[2] / "shared" / "data"))
+    folder = real.FOLDER
     if not folder.is_dir():
         (pytest.fail if os.environ.get("CI") else pytest.skip)("no real data: set RIEMDASK_DATA")
     return folder
@@ -34,6 +34,16 @@ def mato_grosso(data):
 @pytest.fixture(scope="session")
 def slovenia(data):
     return rd.open_cube(data / "slovenia" / "scenes", masks=data / "slovenia" / "clouds")
+
+
+@pytest.fixture(scope="session")
+def motor_imagery(data):
+    return real.motor_imagery()
+
+
+@pytest.fixture(scope="session")
+def pines(data):
+    return real.indian_pines_matrices()
 
 
 @pytest.fixture(scope="session")

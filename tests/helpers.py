@@ -1,11 +1,14 @@
 """Inputs and checks that several test files share."""
 
 from contextlib import contextmanager
+from pathlib import Path
 
 import dask
 import numpy as np
 import rasterio
 from affine import Affine
+
+import riemdask as rd
 
 TRANSFORM = Affine(10, 0, 500_000, 0, -10, 5_000_000)
 
@@ -67,3 +70,21 @@ def write_raster(path, values, names=None, transform=TRANSFORM, crs="EPSG:32633"
 
 def spatial_folds(samples):
     return ((np.floor(10 * samples.x) + np.floor(10 * samples.y)) % 3).values.astype(int)
+
+
+class Sphere(rd.Space):
+    """A user's own space, as in docs/geometry.md."""
+
+    def log(self, points, base):
+        cosines = points @ base
+        normal = points - np.outer(cosines, base)
+        angles = np.arctan2(np.linalg.norm(normal, axis=1), cosines)
+        return normal / np.sinc(angles / np.pi)[:, None]
+
+    def exp(self, vectors, base):
+        angles = np.linalg.norm(vectors, axis=1, keepdims=True)
+        return np.cos(angles) * base + np.sinc(angles / np.pi) * vectors
+
+
+def reference(name):
+    return np.load(Path(__file__).parent / "reference" / f"{name}.npz")

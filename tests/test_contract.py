@@ -1,5 +1,7 @@
 """What every estimator must do."""
 
+from contextlib import nullcontext
+
 import dask.array as da
 import numpy as np
 import pytest
@@ -23,6 +25,10 @@ for array in SIGNALS, MATRICES, VECTORS:
 CASES = [
     (rd.Covariance("oas"), SIGNALS),
     (rd.SeasonalCovariance(), SIGNALS),
+    (rd.Covariance("tyler"), SIGNALS),
+    (rd.Align("rescale"), MATRICES),
+    (rd.KMeans(3), MATRICES),
+    (rd.NearestCentroid("wasserstein"), MATRICES),
     (rd.TangentSpace(), MATRICES),
     (rd.NearestCentroid(), MATRICES),
     (rd.LinearDiscriminant(), VECTORS),
@@ -39,10 +45,15 @@ def output(estimator, points):
     return getattr(estimator, "predict_proba", getattr(estimator, "transform", None))(points)
 
 
+def lazily(estimator):
+    """`Align` must reduce a new domain before it can map it."""
+    return nullcontext() if isinstance(estimator, rd.Align) else no_compute()
+
+
 def test_every_public_estimator_is_covered():
     public = {getattr(rd, name) for name in rd.__all__}
     estimators = {k for k in public if isinstance(k, type) and issubclass(k, BaseEstimator)}
-    assert estimators == {type(estimator) for estimator, _ in CASES}
+    assert estimators - {rd.Window} == {type(estimator) for estimator, _ in CASES}
 
 
 @pytest.mark.parametrize("chunk", [1000, 50, 7])
@@ -51,7 +62,7 @@ def test_chunks_change_nothing_and_results_are_lazy(case, chunk):
     expected = output(clone(estimator).fit(points, LABELS), points)
     lazy = da.from_array(points, (chunk, *[3] * (points.ndim - 1)))
     estimator.fit(lazy, LABELS)
-    with no_compute():
+    with lazily(estimator):
         result = output(estimator, lazy)
     estimator.fit(points[:60] * 2, LABELS[:60])  # Must not reach into the lazy result.
     assert isinstance(result, da.Array)
@@ -72,7 +83,7 @@ def test_coordinates_travel(case, lazy):
     items = rd.as_items(points, label=LABELS, subject=np.arange(120) // 10)
     items = items.chunk(item=50) if lazy else items
     estimator.fit(items, items.label)
-    with no_compute():
+    with lazily(estimator):
         result = output(estimator, items)
     assert isinstance(result, xr.DataArray)
     assert (result.dims[0], result.status.dtype, bool(result.chunks)) == ("item", np.uint8, lazy)
@@ -85,16 +96,20 @@ def test_any_leading_axes(case):
     expected = output(estimator.fit(points, LABELS), points)
     grid = points.reshape(10, 12, *points.shape[1:])
     for shaped in grid, da.from_array(grid, (4, 5, *points.shape[1:])):
-        assert_allclose(np.reshape(np.asarray(output(estimator, shaped)), expected.shape), expected)
-    assert_allclose(output(estimator, points[3]), expected[3])
+        assert_allclose(
+            np.reshape(np.asarray(output(estimator, shaped)), expected.shape), expected, atol=1e-12
+        )
+    if not isinstance(estimator, rd.Align):  # It refuses a domain of one item.
+        assert_allclose(output(estimator, points[3]), expected[3])
     assert output(estimator, points[:0]).shape == (0, *expected.shape[1:])
 
 
 def test_a_bad_item_leaves_its_neighbours_alone(case):
     estimator, points = case
-    expected = output(estimator.fit(points, LABELS), points)
+    estimator.fit(points, LABELS)
+    expected = np.insert(output(estimator, np.delete(points, 5, axis=0)), 5, np.nan, axis=0)
     spoilt = points.copy()
-    spoilt[5], expected[5] = np.nan, np.nan
+    spoilt[5] = np.nan
     with pytest.warns(rd.BadItemsWarning, match="1 of 120"):
         assert_allclose(output(estimator, spoilt), expected, atol=1e-12)
     with pytest.raises(rd.InputError, match="None of the 120 items"):

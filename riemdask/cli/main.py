@@ -15,6 +15,7 @@ from riemdask.cli.options import (
     Bands,
     Clear,
     Directory,
+    MapOutput,
     Masks,
     Nodata,
     Output,
@@ -32,6 +33,11 @@ class Method(StrEnum):
     default = auto()
     linear = auto()
     centroid = auto()
+
+
+class Alignment(StrEnum):
+    recenter = auto()
+    rescale = auto()
 
 
 def _show_version(asked: bool) -> None:
@@ -95,6 +101,12 @@ def train(
         tuple[str, str] | None,
         Option(metavar="MM-DD MM-DD", help="Its first and last day.", show_default="the dates'"),
     ] = None,
+    window: Annotated[
+        int | None, Option(help="Use each pixel's neighbourhood of this odd side.")
+    ] = None,
+    align: Annotated[
+        Alignment | None, Option(help="Align each mapped region with the training samples.")
+    ] = None,
     folds: Annotated[int, Option(min=0, help="Cross-validation folds; 0 for none.")] = 5,
     max_per_class: Annotated[int, Option(min=1, help="The most pixels of a class.")] = 20_000,
     masks: Masks = None,
@@ -110,11 +122,13 @@ def train(
     from riemdask.storage.tables import is_table
 
     _check_output(output, overwrite)
-    model = make_model(method, season)
+    model = make_model(method, season, window, align and align.value)
     with rd.cluster(scheduler, workers):
         if any(map(is_table, sources)):
-            if len(sources) > 1 or labels or masks:
-                raise InputError("A table is read alone: give no other source, labels or masks.")
+            if len(sources) > 1 or labels or masks or window:
+                raise InputError(
+                    "A table is read alone: give no other source, labels, masks or window."
+                )
             samples = rd.read_samples(
                 sources[0], label or "label", bands=_split(bands), nodata=nodata
             )
@@ -124,9 +138,14 @@ def train(
         else:
             cube = _open(sources, masks, clear, bands, nodata)
             samples = rd.extract_samples(
-                cube, labels, label=label, ignore=ignore or (), max_per_class=max_per_class
+                cube,
+                labels,
+                label=label,
+                ignore=ignore or (),
+                max_per_class=max_per_class,
+                window=window,
             )
-        count, width, dates = samples.shape
+        count, width, dates = samples.shape[:3]
         print(f"Training on {count:,} samples of {width} bands and {dates} dates.")
         model.fit(samples, samples.label)
         if folds:
@@ -139,7 +158,10 @@ def train(
 def map_(
     sources: Sources,
     model: Annotated[str, Option(help="A file that `riemdask train` wrote.")],
-    output: Annotated[str, Option("--output", "-o", help="The map: .tif (a COG) or .zarr.")],
+    output: MapOutput,
+    zones: Annotated[
+        str | None, Option(help="A raster of zones to align one by one, for a model that aligns.")
+    ] = None,
     masks: Masks = None,
     clear: Clear = None,
     bands: Bands = None,
@@ -149,10 +171,57 @@ def map_(
     overwrite: Overwrite = False,
 ) -> None:
     """Classify every pixel."""
-    _check_output(output, overwrite)
+    _check_output(output, overwrite, is_map=True)
     fitted, cube = rd.load_model(model), _open(sources, masks, clear, bands, nodata)
     with rd.cluster(scheduler, workers):
-        tally = rd.write_map(rd.predict_map(fitted, cube), output, overwrite=overwrite)
+        _write_map(rd.predict_map(fitted, cube, zones=zones), output, overwrite)
+
+
+@app.command()
+def cluster(
+    sources: Sources,
+    output: MapOutput,
+    clusters: Annotated[int, Option("--clusters", "-k", min=1, help="How many.")] = 8,
+    window: Annotated[
+        int | None,
+        Option(
+            help="The odd side of each pixel's neighbourhood.", show_default="the least that serves"
+        ),
+    ] = None,
+    components: Annotated[
+        int | None,
+        Option(
+            min=1, help="Reduce the bands to principal components.", show_default="8, past 16 bands"
+        ),
+    ] = None,
+    estimator: Annotated[
+        str, Option(help="sample, oas, ledoit_wolf, tyler, huber or student.")
+    ] = "oas",
+    metric: Annotated[
+        str, Option(help="riemann, logeuclid, euclid, wasserstein or kl.")
+    ] = "riemann",
+    max_pixels: Annotated[int, Option(min=1, help="About how many pixels to fit on.")] = 50_000,
+    seed: int = 0,
+    masks: Masks = None,
+    clear: Clear = None,
+    bands: Bands = None,
+    nodata: Nodata = None,
+    scheduler: Scheduler = None,
+    workers: Workers = None,
+    overwrite: Overwrite = False,
+) -> None:
+    """Map without labels: k-means on the covariance of each pixel's dates and neighbours."""
+    from riemdask.jobs.clustering import cluster_map
+
+    _check_output(output, overwrite, is_map=True)
+    cube = _open(sources, masks, clear, bands, nodata)
+    steps = rd.Covariance(estimator), rd.KMeans(clusters, metric, random_state=seed)
+    with rd.cluster(scheduler, workers):
+        _write_map(cluster_map(cube, *steps, window, components, max_pixels), output, overwrite)
+
+
+def _write_map(result: Any, output: str, overwrite: bool) -> None:
+    tally = rd.write_map(result, output, overwrite=overwrite)
     print(f"Wrote {output}: {tally.total - tally.bad:,} of {tally.total:,} pixels have a label.")
     if tally.bad:
         print(f"Without a label: {tally.causes()}.")
@@ -168,9 +237,13 @@ def _open(sources: list[str], masks: Masks, clear: Clear, bands: Bands, nodata: 
     )
 
 
-def _check_output(output: str, overwrite: bool) -> None:
+def _check_output(output: str, overwrite: bool, is_map: bool = False) -> None:
+    """Before any work starts."""
+    from riemdask.imagery.maps import check_map_name
     from riemdask.storage.atomic import check_writable
 
+    if is_map:
+        check_map_name(output)
     check_writable(output, overwrite)
 
 
@@ -181,6 +254,7 @@ def _show_warning(message: Warning | str, *_: Any, **__: Any) -> None:
 def main() -> None:
     """Run the command; bad input ends it with one message and no traceback."""
     warnings.showwarning = _show_warning
+    sys.stdout.reconfigure(errors="backslashreplace")  # type: ignore[union-attr]
     signal.signal(signal.SIGTERM, lambda *_: sys.exit(143))  # Unwind, so that drafts are removed.
     try:
         app()

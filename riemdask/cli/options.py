@@ -51,5 +51,6 @@ Workers = Annotated[
     ),
 ]
 Output = Annotated[str, Option("--output", "-o", help="The file to write.")]
+MapOutput = Annotated[str, Option("--output", "-o", help="The map: .tif (a COG) or .zarr.")]
 Overwrite = Annotated[bool, Option("--overwrite", help="Replace the output if it exists.")]
 Directory = Annotated[Path, Argument(metavar="[DIR]", help="Where to leave the results.")]

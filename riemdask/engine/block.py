@@ -15,6 +15,12 @@ _BATCH_VALUES = 2**20
 _BATCH_ITEMS = (64, 8192)
 
 
+def batch_size(values_per_item: int) -> int:
+    """How many items to work on at a time, so that they stay in the cache."""
+    fewest, most = _BATCH_ITEMS
+    return min(max(_BATCH_VALUES // max(values_per_item, 1) // fewest * fewest, fewest), most)
+
+
 @dataclass(frozen=True, slots=True)
 class Block:
     """Items in memory, along one axis."""
@@ -80,21 +86,20 @@ class Block:
         for rows in np.split(order, np.flatnonzero(np.diff(codes[order])) + 1):
             yield int(codes[rows[0]]), self[rows]
 
-    def batches(self) -> Iterator[Self]:
+    def batches(self) -> Iterator[Block]:
         """Pieces that fit the cache; at least one."""
         if len(self) <= _BATCH_ITEMS[0]:
             yield self
             return
         parts = parts_of(self.values)
-        per_item = max(1, sum(part[0].size for part in parts))
-        size = min(max(_BATCH_VALUES // per_item // 64 * 64, _BATCH_ITEMS[0]), _BATCH_ITEMS[1])
+        size = batch_size(sum(part[0].size for part in parts))
         # In a raster, one pixel's values lie a whole plane apart: copy a batch's close together.
         planar = parts[0].ndim > 1 and parts[0].strides[0] == parts[0].itemsize and len(self) > size
         for start in range(0, len(self), size):
             batch = self[start : start + size]
             yield replace(batch, values=map_parts(np.copy, batch.values)) if planar else batch
 
-    def map(self, function: Callable[[Self], Self]) -> Self:
+    def map(self, function: Callable[[Block], Block]) -> Block:
         """Apply a function that keeps the items, batch by batch."""
         start, note = 0, ""
         for batch in map(function, self.batches()):
@@ -109,7 +114,7 @@ class Block:
             status[rows], note = batch.status, note or batch.note
             for whole, part in zip(parts_of(values), parts_of(batch.values), strict=True):
                 whole[rows] = part
-        return replace(self, values=values, status=status, nodata=batch.nodata, note=note)
+        return Block(values, status, self.index, self.columns, batch.dates, batch.nodata, note)
 
     def __add__(self, other: Self) -> Self:
         """The items of both."""

@@ -94,6 +94,18 @@ class Collection:
         """Add a step. It is given batches of items, and returns the same items in order."""
         return type(self)(self.source, self.shape, self.empty, (*self.steps, step))
 
+    def joined(
+        self, array: da.Array, make: Callable[[Block, Array], Block], nothing: Array
+    ) -> Self:
+        """New blocks from these lazy ones and the matching chunks of `array`, of whatever size.
+
+        `nothing` is the values of no items, as the new blocks' batches hold them.
+        """
+        items, axes = tuple(range(len(self.shape))), tuple(range(array.ndim))
+        options = _objects("items", array.ndim)
+        source = da.blockwise(make, axes, self.source, items, array, axes, **options)
+        return type(self)(source, self.shape, replace(self.empty, values=nothing))
+
     def reduce[T](self, summarize: Callable[[Block], T], description: str = "fitting") -> T:
         """One pass: summarize each batch, and add the summaries up with `reduction.merge`."""
         work = partial(fold_batches, partial(_chain, self.steps, summarize))

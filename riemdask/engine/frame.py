@@ -73,7 +73,11 @@ class Frame:
     def of(cls, data: Any, dims: tuple[str, ...]) -> Self:
         """`dims` names the axes of one item: the last ones, unless xarray has them by name."""
         if isinstance(data, Points):
-            return cls(data, (), data.item_ndim)
+            if dims:
+                raise InputError("Points need a Product as the metric. Or pass one of their parts.")
+            return cls(data, dims, data.item_ndim)
+        if not dims:
+            raise InputError(f"This space takes Points, not a {type(data).__name__}.")
         labelled = channels = None
         if isinstance(data, xr.DataArray) and data.ndim >= len(dims):
             own = _own_dims(data, dims)
@@ -105,7 +109,7 @@ class Frame:
         """The number of channels or features."""
         if self.order is not None:
             return len(self.order)
-        return int(parts_of(self.values)[0].shape[self.item_ndim])
+        return math.prod(parts_of(self.values)[0].shape[self.item_ndim :][:1])
 
     @property
     def coords(self) -> Mapping[Any, Any]:
@@ -119,9 +123,9 @@ class Frame:
     @property
     def dates(self) -> Array | None:
         """The dates of signals: (time,) if all share them, else (*items, time)."""
-        if self.labelled is None or self.dims != SIGNALS:
+        if self.labelled is None or self.dims[:2] != SIGNALS:
             return None
-        time = self.labelled.dims[-1]
+        time = self.labelled.dims[self.item_ndim + 1]
         for name in "date", time:
             coord = self.labelled.coords.get(name)
             if coord is not None and time in coord.dims and coord.dtype.kind in "MOUT":
@@ -190,12 +194,17 @@ class Frame:
                 nodata = nodata_of(self.labelled)
         if dates is not None and dates.ndim > 1:
             given["date"], dates = dates, None
-        items = Collection.of(
-            self.values, self.item_ndim, status=status, columns=given, dates=dates, nodata=nodata
-        )
+        items = self._source(status, given, dates, nodata)
         if self.order is None:
             return items
         return items.map(partial(_take_channels, self.order, "channel2" in self.dims))
+
+    def _source(
+        self, status: Any, columns: dict[str, Any], dates: Any, nodata: float
+    ) -> Collection:
+        return Collection.of(
+            self.values, self.item_ndim, status=status, columns=columns, dates=dates, nodata=nodata
+        )
 
     def wrap(
         self,

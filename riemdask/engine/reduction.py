@@ -2,7 +2,7 @@
 
 import functools
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any, Self
 
 import dask.array as da
@@ -66,13 +66,14 @@ class Sample:
     def draw(cls, block: Block, size: int, seed: int, odds: Array | None = None) -> Self:
         """Draw without replacement, with probabilities in proportion to `odds`, or equal."""
         keys = -np.log(uniform(block.index, seed))
-        return cls._least(block, keys if odds is None else keys / odds, size, len(block))
+        return cls.least(block, keys if odds is None else keys / odds, size)
 
     @classmethod
-    def _least(cls, block: Block, keys: Array, size: int, population: int) -> Self:
+    def least(cls, block: Block, keys: Array, size: int) -> Self:
+        """The items with the least `keys`."""
         rows = np.argpartition(keys, size)[:size] if len(keys) > size else np.arange(len(keys))
         rows = rows[np.argsort(keys[rows])]
-        return cls(block[rows], keys[rows], size, population)
+        return cls(block[rows], keys[rows], size, len(block))
 
     def __add__(self, other: Self) -> Self:
         population = self.population + other.population
@@ -80,7 +81,7 @@ class Sample:
             entering = other.keys < self.keys[-1]
             other = type(self)(other.block[entering], other.keys[entering], self.size, 0)
         keys = np.concatenate([self.keys, other.keys])
-        return self._least(self.block + other.block, keys, self.size, population)
+        return replace(self.least(self.block + other.block, keys, self.size), population=population)
 
     @property
     def is_everything(self) -> bool:

@@ -1,6 +1,7 @@
 """Keep computed blocks for several passes: on the cluster, in memory, or in scratch files."""
 
 import pickle
+import shutil
 import tempfile
 import uuid
 from collections.abc import Iterator
@@ -15,6 +16,7 @@ from dask.task_spec import DataNode, Task
 
 from riemdask.engine import execution
 from riemdask.engine.block import Block
+from riemdask.errors import InputError
 
 
 def memory_budget() -> int:
@@ -38,6 +40,12 @@ def keep(blocks: da.Array, nbytes: int) -> Iterator[da.Array]:
         directory = None
         if nbytes > memory_budget():
             parent = dask.config.get("temporary-directory", None)
+            if nbytes > (free := shutil.disk_usage(parent or tempfile.gettempdir()).free):
+                raise InputError(
+                    f"The points take {nbytes / 1e9:,.1f} GB, and the scratch disk has "
+                    f"{free / 1e9:,.1f} GB free. Set Dask's temporary-directory to a larger disk, "
+                    "compute on a cluster, or use fewer items."
+                )
             directory = cleanup.enter_context(tempfile.TemporaryDirectory(prefix=name, dir=parent))
 
         def store(computed: Any, block: Block) -> None:

@@ -1,6 +1,5 @@
 """Points as vectors, for models that need flat features."""
 
-import math
 from functools import partial
 from typing import Any, Self
 
@@ -11,7 +10,7 @@ from riemdask.arrays import AnyArray
 from riemdask.engine.block import Block
 from riemdask.engine.frame import Frame
 from riemdask.features.base import OnSpace, Transformer
-from riemdask.geometry.space import Point, Space
+from riemdask.geometry.space import Point, Space, as_features, from_features
 from riemdask.stats.centres import group_centres
 from riemdask.stats.screening import checked_weights, flag_failures
 
@@ -47,10 +46,7 @@ class TangentSpace(OnSpace, Transformer):
         return self
 
     def apply(self, block: Block) -> Block:
-        vectors = self.space.log(block.values, self.reference_)
-        vectors = vectors.reshape(len(block), math.prod(vectors.shape[1:]))
-        if vectors.dtype.kind == "c":
-            vectors = np.ascontiguousarray(vectors).view(vectors.real.dtype)
+        vectors = as_features(self.space.log(block.values, self.reference_))
         return flag_failures(self.space, block, np.isnan(vectors.sum(axis=1))).holding(vectors)
 
     def guard(self, block: Block) -> Block:
@@ -60,7 +56,7 @@ class TangentSpace(OnSpace, Transformer):
         """Tangent vectors (..., feature) back to points."""
         check_is_fitted(self)
         like = self.space.log(self.reference_[None], self.reference_)
-        frame = Frame.of(X, ("feature",)).matched(None, like.nbytes // like.real.itemsize)
+        frame = Frame.of(X, ("feature",)).matched(None, as_features(like).size)
         step = partial(_exp, self.space, self.reference_, like)
         axes = {dim: self.channels_ if "channel" in dim else None for dim in self.space.dims}
         return frame.wrap(frame.collect().map(step).result(), self.space.dims, axes)
@@ -70,5 +66,4 @@ class TangentSpace(OnSpace, Transformer):
 
 
 def _exp(space: Space, reference: Point, like: Any, block: Block) -> Block:
-    vectors = np.ascontiguousarray(block.values, like.real.dtype).view(like.dtype)
-    return block.holding(space.exp(vectors.reshape(len(block), *like.shape[1:]), reference))
+    return block.holding(space.exp(from_features(block.values, like), reference))

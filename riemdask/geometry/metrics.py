@@ -1,10 +1,20 @@
 """Find a space by the name of its metric."""
 
 from riemdask.errors import InputError
+from riemdask.geometry.frobenius import Frobenius
+from riemdask.geometry.kullback import KullbackLeibler
+from riemdask.geometry.logeuclid import LogEuclidean
 from riemdask.geometry.riemann import AffineInvariant
 from riemdask.geometry.space import Space
+from riemdask.geometry.wasserstein import Wasserstein
 
-_BY_NAME = {"riemann": AffineInvariant}
+_BY_NAME: dict[str, type[Space]] = {
+    "riemann": AffineInvariant,
+    "logeuclid": LogEuclidean,
+    "euclid": Frobenius,
+    "wasserstein": Wasserstein,
+    "kl": KullbackLeibler,
+}
 
 
 def space_of(metric: str | Space) -> Space:

@@ -1,5 +1,6 @@
 """What a space must provide for means, distances and every estimator to work on it."""
 
+import math
 from abc import ABC
 from typing import Any, ClassVar
 
@@ -7,7 +8,7 @@ import numpy as np
 
 from riemdask.arrays import Array
 from riemdask.errors import InputError
-from riemdask.points import parts_of, stack
+from riemdask.points import Points, in_double, parts_of
 
 type Point = Any
 """An array, or `Points` with no item axis."""
@@ -17,10 +18,13 @@ type Stack = Any
 
 type Sums = tuple[Any, ...]
 
+type Assessment = tuple[Point, float, float]
+"""A point, the gradient norm there, free of units, and the mean divergence from it."""
+
 
 def squared_norms(vectors: Array) -> Array:
     """The squared Euclidean norm of each item."""
-    flat = vectors.reshape(len(vectors), int(np.prod(vectors.shape[1:])))
+    flat = vectors.reshape(len(vectors), math.prod(vectors.shape[1:]))
     norms: Array = np.vecdot(flat, flat).real
     return norms
 
@@ -29,6 +33,18 @@ def weighted_sum(weights: Array, values: Array) -> Array:
     """∑ w_i v_i over the item axis."""
     total: Array = weights @ values.reshape(len(values), -1)
     return total.reshape(values.shape[1:])
+
+
+def as_features(vectors: Array) -> Array:
+    """Tangent vectors as real rows (n, d)."""
+    flat = np.ascontiguousarray(vectors).reshape(len(vectors), math.prod(vectors.shape[1:]))
+    return flat.view(flat.real.dtype)
+
+
+def from_features(features: Array, like: Array) -> Array:
+    """The inverse of `as_features`, to the shape and dtype of the vectors `like`."""
+    vectors = np.ascontiguousarray(features, like.real.dtype).view(like.dtype)
+    return vectors.reshape(len(features), *like.shape[1:])
 
 
 def are_finite(points: Stack) -> Array:
@@ -52,6 +68,9 @@ class Space(ABC):  # noqa: B024  (a subclass gives either log and exp, or the me
     closed_form: bool = False
     """Whether one `step` from any point reaches the centre."""
 
+    has_distance: bool = True
+    """Whether the divergence is the square of a distance."""
+
     def log(self, points: Stack, base: Point) -> Array:
         """Tangent vectors at `base`, in coordinates whose Euclidean norm is the distance."""
         raise InputError(f"{self!r} has no tangent vectors. Choose another metric.")
@@ -70,8 +89,17 @@ class Space(ABC):  # noqa: B024  (a subclass gives either log and exp, or the me
 
     def paired_divergence(self, points: Stack, others: Stack) -> Array:
         """`divergence` from each point to its own other."""
-        pairs = (self.divergence(points[n : n + 1], others[n])[0] for n in range(len(points)))
-        return np.fromiter(pairs, float)
+        divergences, bases = np.full(len(points), np.nan), in_double(others)
+        for n in np.flatnonzero(self.contains(others)).tolist():
+            divergences[n] = self.divergence(points[n : n + 1], bases[n])[0]
+        return divergences
+
+    def divergences(self, points: Stack, others: Stack) -> Array:
+        """`divergence` from each of n points to each of k others, (n, k)."""
+        table = np.empty((len(points), len(others)))
+        for k in range(len(others)):
+            table[:, k] = self.divergence(points, others[k])
+        return table
 
     def lower_bounds(self, points: Stack, centres: Stack) -> Array | None:
         """Cheap lower bounds (n, k) of the divergences to k centres, if the space has any."""
@@ -86,8 +114,22 @@ class Space(ABC):  # noqa: B024  (a subclass gives either log and exp, or the me
         return f"not a point of {self!r}"
 
     def check(self, points: Stack) -> None:
-        """Raise if points of this shape cannot be in the space."""
-        return
+        """Raise if points of this kind and shape cannot be in the space."""
+        if isinstance(points, Points) or points.ndim != 1 + len(self.dims):
+            raise InputError(f"{self!r} takes arrays of shape (..., {', '.join(self.dims)}).")
+
+    def origin(self, like: Point) -> Point:
+        """Where `align` brings all domains; `like` itself if the space has no natural origin."""
+        return like
+
+    def align(self, points: Stack, centre: Point, target: Point, factor: float) -> Stack:
+        """Carry points from around `centre` to around `target`, and stretch them by `factor`.
+
+        Reflecting at the centre and then at the midpoint is parallel transport in a symmetric space.
+        """
+        middle = self.geodesic(centre, target, 0.5)
+        reflected = self.exp(-factor * self.log(points, centre), centre)
+        return self.exp(-self.log(reflected, middle), middle)
 
     def magnitude(self, points: Stack) -> Array | None:
         """A size per point that scales like the signal's unit, if the space has one."""
@@ -97,20 +139,19 @@ class Space(ABC):  # noqa: B024  (a subclass gives either log and exp, or the me
 
     def start(self, points: Stack, weights: Array) -> Point:
         """A first guess of the centre. The weights sum to 1."""
-        return stack([points[int(weights.argmax())]])[0]
+        return in_double(points[[int(weights.argmax())]])[0]
 
     def sums(self, points: Stack, weights: Array, centre: Point) -> Sums:
         """Weighted sums over a block. `assess` and `step` get them divided by the total weight."""
         vectors = self.log(points, centre)
         return weighted_sum(weights, vectors), weights @ squared_norms(vectors)
 
-    def assess(self, centre: Point, means: Sums) -> tuple[float, float]:
-        """The gradient norm, free of units, and the mean divergence.
-
-        Both are at `centre`, or at the true centre if the space has a `closed_form`.
-        """
+    def assess(self, centre: Point, means: Sums) -> Assessment:
+        """How good `centre` is. With a `closed_form`, the true centre takes its place."""
         norm = float(np.linalg.norm(means[0]))
-        return (0.0, max(means[1] - norm**2, 0.0)) if self.closed_form else (norm, means[1])
+        if self.closed_form:
+            return self.exp(means[0][None], centre)[0], 0.0, max(means[1] - norm**2, 0.0)
+        return centre, norm, means[1]
 
     def step(self, centre: Point, means: Sums, sample: Stack, weights: Array) -> Point:
         """A better centre. A weighted `sample` of the points is there to estimate curvature."""

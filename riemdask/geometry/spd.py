@@ -45,7 +45,8 @@ class PositiveDefinite(Space):
         return triangular.are_positive_definite(points)
 
     def check(self, points: Array) -> None:
-        if points.ndim != 3 or points.shape[1] != points.shape[2]:
+        super().check(points)
+        if points.shape[1] != points.shape[2]:
             raise InputError(
                 f"Expected square matrices, not items of shape {points.shape[1:]}. "
                 "Estimate matrices from signals with Covariance first."
@@ -61,6 +62,14 @@ class PositiveDefinite(Space):
             f"a matrix has rank {found} of {len(point)}; drop redundant channels, "
             "or shrink with Covariance(method='oas')"
         )
+
+    def origin(self, like: Array) -> Array:
+        return np.eye(len(like))
+
+    def align(self, points: Array, centre: Array, target: Array, factor: float) -> Array:
+        """The congruence that takes `centre` to the identity, which is the `target`."""
+        whitened = congruence(power(centre, -0.5), points)
+        return whitened if factor == 1 else self.exp(factor * self.log(whitened, target), target)
 
     def magnitude(self, points: Array) -> Array:
         size: Array = np.sqrt(abs(np.einsum("nii->n", points)))

@@ -1,9 +1,7 @@
 """Find the labelled pixels of a grid, from polygons, points or a label raster."""
 
-import json
 import warnings
 from collections.abc import Iterator
-from contextlib import ExitStack
 from pathlib import Path
 from typing import Any
 
@@ -15,14 +13,11 @@ import shapely
 import xarray as xr
 from odc.geo.geobox import GeoBox
 from rasterio.features import rasterize
-from rasterio.vrt import WarpedVRT
-from rasterio.windows import Window
 
 from riemdask.errors import BadItemsWarning, InputError
-from riemdask.imagery.grid import describe, grid_of, same_grid
-from riemdask.imagery.scenes import opened
+from riemdask.imagery.codes import NO_CODE, codes_on, require_crs
 from riemdask.storage import tables
-from riemdask.storage.atomic import redacted
+from riemdask.storage.atomic import Location, redacted
 
 _RASTERS = (".tif", ".tiff", ".jp2", ".vrt", ".img")
 _WINDOW = 1024
@@ -31,12 +26,10 @@ NO_FEATURE = -1
 
 def labelled_pixels(labels: Any, label: str | None, grid: GeoBox) -> Iterator[pd.DataFrame]:
     """Tables of `row`, `column`, `label`, `feature` and `polygon`, for each piece of the grid."""
-    if isinstance(labels, xr.DataArray):
-        return _from_array(labels, grid)
     if isinstance(labels, geopandas.GeoDataFrame):
         return _from_features(labels, label, grid, "The GeoDataFrame")
-    if Path(labels).suffix.lower() in _RASTERS:
-        return _from_raster(str(labels), grid)
+    if isinstance(labels, xr.DataArray) or Path(labels).suffix.lower() in _RASTERS:
+        return _from_raster(labels, grid)
     return _from_features(_read_features(labels, label), label, grid, redacted(labels))
 
 
@@ -54,48 +47,15 @@ def _table(rows: Any, columns: Any, labels: Any, feature: Any, polygon: bool) ->
     return pd.DataFrame(dict(zip(names, (rows, columns, labels, feature, polygon), strict=True)))
 
 
-def _from_codes(values: Any, window: tuple[slice, slice], classes: Any) -> pd.DataFrame:
-    rows, columns = np.nonzero(np.isfinite(values))
-    codes = values[rows, columns]
-    if (codes != codes.round()).any():
-        raise InputError("The label raster holds fractions. Give each class a whole number.")
-    labels = codes.astype(np.int64) if classes is None else np.array(classes)[codes.astype(int)]
-    return _table(rows + window[0].start, columns + window[1].start, labels, NO_FEATURE, False)
-
-
-def _from_array(labels: xr.DataArray, grid: GeoBox) -> Iterator[pd.DataFrame]:
-    labels = labels.squeeze([dim for dim in labels.dims if dim not in ("y", "x")])
-    if not same_grid(grid, own := grid_of(labels)):
-        raise InputError(
-            f"The labels are on another grid ({describe(own)}) than the cube ({describe(grid)}). "
-            "Reproject them, or pass them as a file."
+def _from_raster(labels: xr.DataArray | Location, grid: GeoBox) -> Iterator[pd.DataFrame]:
+    codes, classes = codes_on(grid, labels, (_WINDOW, _WINDOW))
+    for window, block in zip(_windows(grid), codes.blocks.ravel(), strict=True):
+        values = block.compute()
+        rows, columns = np.nonzero(values != NO_CODE)
+        names = (
+            values[rows, columns] if classes is None else np.array(classes)[values[rows, columns]]
         )
-    nodata = labels.attrs.get("nodata", labels.attrs.get("_FillValue", np.nan))
-    for window in _windows(grid):
-        values = labels.transpose("y", "x")[window].to_numpy().astype(float)
-        values[values == nodata] = np.nan
-        yield _from_codes(values, window, labels.attrs.get("classes"))
-
-
-def _from_raster(path: str, grid: GeoBox) -> Iterator[pd.DataFrame]:
-    with ExitStack() as stack:
-        raster = stack.enter_context(opened(path))
-        classes = json.loads(raster.tags().get("classes", "null"))
-        if not same_grid(grid, GeoBox(raster.shape, raster.transform, raster.crs)):
-            _require_crs(raster.crs, grid, redacted(path))
-            onto = {"transform": grid.transform, "width": grid.width, "height": grid.height}
-            warped = WarpedVRT(raster, crs=grid.crs, dtype="float64", nodata=np.nan, **onto)
-            raster = stack.enter_context(warped)
-        for window in _windows(grid):
-            values = raster.read(1, window=Window.from_slices(*window), masked=True)
-            yield _from_codes(values.astype(float).filled(np.nan), window, classes)
-
-
-def _require_crs(crs: Any, grid: GeoBox, name: str) -> None:
-    if not crs or not grid.crs:
-        raise InputError(
-            f"{'The cube' if crs else name} has no CRS, so the labels cannot be placed. Assign one."
-        )
+        yield _table(rows + window[0].start, columns + window[1].start, names, NO_FEATURE, False)
 
 
 def _read_features(path: Any, label: str | None) -> geopandas.GeoDataFrame:
@@ -134,7 +94,7 @@ def _label_column(features: geopandas.GeoDataFrame, label: str | None, name: str
     if pd.api.types.is_numeric_dtype(values):
         return values.astype(np.int64) if (values == values.round()).all() else values
     values = values.astype(str).str.strip()
-    return values[values != ""]
+    return tables.one_spelling(values[values != ""])
 
 
 def _from_features(
@@ -144,7 +104,7 @@ def _from_features(
     labels = _label_column(features, label, name)
     shapes = features.geometry[labels.index]
     if features.crs or grid.crs:
-        _require_crs(features.crs, grid, name)
+        require_crs(features.crs, grid, name)
         shapes = shapes.to_crs(grid.crs and grid.crs.proj)
     inverse = ~grid.transform
     shapes = shapes[shapes.notna() & ~shapes.is_empty].affine_transform(inverse.to_shapely())

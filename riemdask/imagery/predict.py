@@ -13,16 +13,21 @@ from sklearn.utils.validation import check_is_fitted
 
 from riemdask.arrays import Array
 from riemdask.engine.block import Block, as_float
+from riemdask.engine.collection import Collection
 from riemdask.engine.frame import SIGNALS, Frame
 from riemdask.errors import InputError
 from riemdask.features.base import Estimator, Transformer
+from riemdask.imagery.codes import NO_CODE, codes_on
+from riemdask.imagery.grid import grid_of
 from riemdask.imagery.source import tiled
+from riemdask.imagery.windows import Window
+from riemdask.learn.align import Align
 from riemdask.learn.base import Labeller
 from riemdask.points import Points
 from riemdask.status import Status
 
 
-def predict_map(model: Any, cube: xr.DataArray) -> xr.Dataset:
+def predict_map(model: Any, cube: xr.DataArray, *, zones: Any = None) -> xr.Dataset:
     """Classify each pixel's time series. The result is lazy: no pixel is read yet.
 
     Bands are matched to the model's by name, and dates are placed in its season. A cube that lacks
@@ -35,6 +40,10 @@ def predict_map(model: Any, cube: xr.DataArray) -> xr.Dataset:
         given NumPy rows of the good pixels.
     cube
         (time, band, y, x).
+    zones
+        For a model with `Align`: a raster of whole numbers (a file, or a DataArray on the cube's
+        grid), each of which is aligned on its own pixels. By default the cube is one zone. The
+        statistics of the zones are computed at once; only the labels are lazy.
 
     Returns
     -------
@@ -46,12 +55,19 @@ def predict_map(model: Any, cube: xr.DataArray) -> xr.Dataset:
     steps = list(_steps_of(model))
     if not hasattr(steps[-1], "classes_"):
         raise InputError(f"The model ends in {type(steps[-1]).__name__}. End it with a classifier.")
+    frame = _frame(steps[0], cube)
     cube = tiled(cube)
-    frame = _match_bands(steps[0], Frame.of(cube, SIGNALS))
-    bound = [s.for_map(frame) if isinstance(s, Estimator) else copy.copy(s) for s in steps]
+    if zones is None:
+        pixels = frame.collect()
+    elif any(isinstance(step, Align) for step in steps):
+        codes, _ = codes_on(grid_of(cube), zones, cube.data.chunks[2:])
+        pixels = frame.collect(group=codes).map(_flag_no_zone)
+    else:
+        raise InputError("Zones are for alignment, and the model has no Align. Leave them out.")
+    bound = _bind(steps, frame, pixels)
     classes = np.asarray(steps[-1].classes_)
     scorer = _Scorer(bound, classes, np.dtype(np.uint8 if len(classes) < 256 else np.uint16))
-    layers, status = frame.collect().map(scorer).result(None)
+    layers, status = pixels.map(scorer).result(None)
 
     meanings = " ".join(code.name.lower() for code in Status)
     attrs: dict[str, dict[str, Any]] = {
@@ -75,13 +91,37 @@ def _steps_of(model: Any) -> Iterator[Any]:
         yield model
 
 
-def _match_bands(first: Any, cube: Frame) -> Frame:
+def _bind(steps: list[Any], frame: Frame, pixels: Collection) -> list[Any]:
+    """Copies of the steps that have checked the cube, and hold its statistics if they align."""
+    bound: list[Any] = []
+    for step in steps:
+        if not isinstance(step, Align):
+            bound.append(step.for_map(frame) if isinstance(step, Estimator) else copy.copy(step))
+            continue
+        points = pixels
+        for earlier in bound:
+            if not isinstance(earlier, Transformer):
+                raise InputError(
+                    f"In a map, only steps of riemdask can come before Align, not {earlier!r}."
+                )
+            points = points.map(earlier.guard).map(earlier.apply)
+        bound.append(step.for_pixels(points))
+    return bound
+
+
+def _flag_no_zone(block: Block) -> Block:
+    return block.flag(block.columns["group"] == NO_CODE, Status.NO_DOMAIN)
+
+
+def _frame(first: Any, pixels: xr.DataArray) -> Frame:
+    """The cube's pixels as the items that the first step takes, with its bands."""
+    cube = first.frame(pixels) if isinstance(first, Window) else Frame.of(tiled(pixels), SIGNALS)
     if not isinstance(first, Estimator) or not first.__sklearn_is_fitted__():
         return cube
-    if first.item_dims != SIGNALS:
+    if first.item_dims != cube.dims:
         raise InputError(
             f"The model starts with {type(first).__name__}, which takes no time series. "
-            "Make it a Pipeline that starts with SeasonalCovariance or Covariance."
+            "Make it a Pipeline that starts with SeasonalCovariance, Covariance or Window."
         )
     if first.channels_ and not cube.channels:
         raise InputError(
@@ -103,7 +143,7 @@ class _Scorer:
         status = block.status.copy()
         label = np.full(len(block), np.iinfo(self.dtype).max, self.dtype)
         confidence = np.full(len(block), np.nan, np.float32)
-        pixels = replace(block, index=np.arange(len(block)))
+        pixels = replace(block, index=np.arange(len(block))).good()
         for step in self.steps:
             for stage in _guard, self._advance:
                 if len(pixels):

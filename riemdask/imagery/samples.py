@@ -20,7 +20,8 @@ from riemdask.engine.scratch import memory_budget
 from riemdask.errors import InputError
 from riemdask.imagery.grid import describe, grid_of
 from riemdask.imagery.labels import labelled_pixels
-from riemdask.imagery.source import tiled
+from riemdask.imagery.source import padded_tiles, tiled
+from riemdask.imagery.windows import check_window, neighbourhoods
 from riemdask.stats.blocks import spatial_blocks
 
 
@@ -31,6 +32,7 @@ def extract_samples(
     label: str | None = None,
     ignore: Sequence[Any] = (),
     max_per_class: int | None = None,
+    window: int | None = None,
 ) -> xr.DataArray:
     """The time series of every labelled pixel, (item, band, time). Only their tiles are read.
 
@@ -49,12 +51,18 @@ def extract_samples(
         Labels that mean no label.
     max_per_class
         Keep at most this many pixels of each class, drawn at random.
+    window
+        Take each pixel's neighbourhood of this side, as a last dimension `neighbour`, for a
+        pipeline that starts with `Window`.
 
     Returns
     -------
     Floats, NaN where missing, with the coordinates `label`, `x`, `y` and `group`: the polygon, or
     else a block of neighbours. They are in memory if they fit the budget, and else lazy.
     """
+    if window is not None:
+        check_window(window)
+    padded = None if window is None else padded_tiles(cube, window // 2)
     cube = tiled(cube)
     grid = grid_of(cube)
     if max_per_class is not None and max_per_class < 1:
@@ -75,8 +83,9 @@ def extract_samples(
         "y": ("item", y),
     }
     coords |= {dim: cube[dim].values for dim in ("band", "time") if dim in cube.coords}
-    values = _series_at(cube, rows, columns)
-    return xr.DataArray(values, dims=("item", "band", "time"), coords=coords).rename("samples")
+    values = _series_at(cube, rows, columns, padded, window)
+    dims = ("item", "band", "time", "neighbour")[: values.ndim]
+    return xr.DataArray(values, dims=dims, coords=coords).rename("samples")
 
 
 def _gather(
@@ -99,20 +108,25 @@ def _pick(tile: Array, rows: Array, columns: Array, nodata: float) -> Array:
     return np.ascontiguousarray(as_float(tile[:, :, rows, columns], nodata).T)
 
 
-def _series_at(cube: xr.DataArray, rows: Array, columns: Array) -> Array | da.Array:
-    tiles, nodata = cube.data, nodata_of(cube)
-    tops, lefts = (np.cumsum((0, *chunks)) for chunks in tiles.chunks[2:])
+def _series_at(
+    cube: xr.DataArray, rows: Array, columns: Array, padded: da.Array | None, window: int | None
+) -> Array | da.Array:
+    tiles = cube.data if padded is None else padded
+    pick, setting = (_pick, nodata_of(cube)) if window is None else (neighbourhoods, window)
+    own = (*tiles.shape[1::-1], *([] if window is None else [window**2]))
+    tops, lefts = (np.cumsum((0, *chunks)) for chunks in cube.data.chunks[2:])
     down, across = tops.searchsorted(rows, "right") - 1, lefts.searchsorted(columns, "right") - 1
     members = pd.DataFrame({"down": down, "across": across}).groupby(["down", "across"]).indices
     name, layer = f"samples-{uuid.uuid4().hex}", {}
     for n, ((i, j), items) in enumerate(members.items()):
         tile = TaskRef((tiles.name, 0, 0, int(i), int(j)))
         at = rows[items] - tops[i], columns[items] - lefts[j]
-        layer[name, n, 0, 0] = Task((name, n, 0, 0), _pick, tile, *at, nodata)
+        key = (name, n, *[0] * len(own))
+        layer[key] = Task(key, pick, tile, *at, setting)
     by_tile = da.Array(
         HighLevelGraph.from_collections(name, layer, [tiles]),
         name,
-        (tuple(map(len, members.values())), *tiles.chunks[1::-1]),
+        (tuple(map(len, members.values())), *((size,) for size in own)),
         np.result_type(tiles.dtype, np.float32),
     )
     order = np.concatenate(list(members.values()))

@@ -25,6 +25,7 @@ from riemdask.imagery.grid import describe, grid_coords, same_grid
 from riemdask.imagery.source import Source
 from riemdask.storage.atomic import redacted
 
+_ANY_DATE = datetime(2000, 1, 1)
 _DATE = re.compile(r"(?<!\d)((?:19|20)\d\d)([-_.]?)(\d\d)\2(\d\d)(?=\d{6}(?!\d)|\D|$)")
 
 
@@ -110,9 +111,11 @@ def open_scenes(
     tile: tuple[int, ...] | None,
 ) -> xr.DataArray:
     """See `open_cube`. Reads the header of every file, and no pixel."""
-    headers = _by_date(paths, "scenes")
+    # One image needs no date, and then neither does its mask.
+    undated = len(paths) == 1 and len(mask_paths) <= 1 and not _date_in(paths[0])
+    headers = _by_date(paths, "scenes", undated)
     first = headers[0]
-    masks = {mask.date: mask for mask in _by_date(mask_paths, "masks")}
+    masks = {mask.date: mask for mask in _by_date(mask_paths, "masks", undated)}
     for header in headers:
         if masks and header.date not in masks:
             raise InputError(
@@ -144,7 +147,8 @@ def open_scenes(
     source = _Scenes(scenes, tuple(clear), shape, dtype, float(fill), first.block, tile)
     dates = np.array([header.date for header in headers], "datetime64[ns]")
     band_coord = names or np.arange(1, shape[1] + 1)
-    return source.cube({"time": dates, "band": band_coord, **grid_coords(first.grid)})
+    coords = {"band": band_coord, **grid_coords(first.grid)}
+    return source.cube(coords if undated else {"time": dates, **coords})
 
 
 def _scene(
@@ -171,8 +175,9 @@ def _scene(
     return _Scene(header.path, [n + 1 for n in places], fill, scaling, mask.path if mask else None)
 
 
-def _by_date(paths: Sequence[str], kind: str) -> list[_Header]:
-    headers = sorted(map(_header, paths), key=lambda header: header.date)
+def _by_date(paths: Sequence[str], kind: str, undated: bool) -> list[_Header]:
+    headers = [_header(path, _ANY_DATE if undated else _date_of(path)) for path in paths]
+    headers.sort(key=lambda header: header.date)
     for a, b in itertools.pairwise(headers):
         if a.date == b.date:
             raise InputError(
@@ -183,8 +188,7 @@ def _by_date(paths: Sequence[str], kind: str) -> list[_Header]:
     return headers
 
 
-def _header(path: str) -> _Header:
-    date = _date_of(path)
+def _header(path: str, date: datetime) -> _Header:
     with (
         warnings.catch_warnings(action="ignore", category=NotGeoreferencedWarning),
         opened(path) as r,
@@ -197,7 +201,7 @@ def _header(path: str) -> _Header:
         )
 
 
-def _date_of(path: str) -> datetime:
+def _date_in(path: str) -> datetime | None:
     """The first date in the file's name, or else in its folder's."""
     for part in reversed(PurePath(redacted(path)).parts[-2:]):
         for year, _, month, day in _DATE.findall(part):
@@ -205,6 +209,12 @@ def _date_of(path: str) -> datetime:
                 return datetime(int(year), int(month), int(day))
             except ValueError:
                 continue
+    return None
+
+
+def _date_of(path: str) -> datetime:
+    if date := _date_in(path):
+        return date
     raise InputError(
         f"There is no date in the name of {redacted(path)}. "
         "Name each scene with its date, as YYYY-MM-DD or YYYYMMDD, and leave other files out."

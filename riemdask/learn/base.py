@@ -36,10 +36,14 @@ class Labeller(Estimator):
         """`Points` with the parts `code`, the place of the likeliest class, and `confidence`."""
         return best_of(self.log_odds(block))
 
+    def _choose(self, block: Block) -> Block:
+        """As `classify`, where only the codes are wanted."""
+        return self.classify(block)
+
     def predict(self, X: AnyArray) -> AnyArray:
         """The class of each item; lazily if `X` is lazy. A bad item gets "", −1 or NaN."""
         frame = self._matched(X)
-        items = frame.collect().map(copy.copy(self).classify).map(partial(_name, self.classes_))
+        items = frame.collect().map(copy.copy(self)._choose).map(partial(_name, self.classes_))
         return frame.wrap(items.result("have no label"))
 
     def predict_proba(self, X: AnyArray) -> AnyArray:

@@ -1,25 +1,61 @@
-"""Classification by the nearest class centre."""
+"""Labels by the nearest centre."""
 
+from functools import partial
 from typing import Any, Self
 
 import numpy as np
 
-from riemdask.arrays import AnyArray
+from riemdask.arrays import AnyArray, Array
 from riemdask.engine.block import Block
 from riemdask.features.base import OnSpace
-from riemdask.geometry.space import Space
-from riemdask.learn.base import Classifier, ClassWeight
+from riemdask.geometry.space import Space, Stack
+from riemdask.learn.base import Classifier, ClassWeight, Labeller, best_of
 from riemdask.points import stack
 from riemdask.stats.centres import group_centres
+from riemdask.stats.distance import to_each
 from riemdask.stats.mean import in_order
+from riemdask.stats.nearest import pruned_divergences
 from riemdask.stats.screening import flag_failures
 
+_FEW = 64
 
-class NearestCentroid(OnSpace, Classifier):
+
+class ByCentroids(OnSpace, Labeller):
+    """The probability of class k is in proportion to exp(log_priors_[k] − d²(X, centroids_[k]))."""
+
+    centroids_: Stack
+    log_priors_: Array
+
+    def log_odds(self, block: Block) -> Block:
+        return self._odds(
+            block, self.space.divergences(block.values, self.centroids_) - self.log_priors_
+        )
+
+    def classify(self, block: Block) -> Block:
+        """The class is exact. The confidence is a lower bound, as far classes are only bounded."""
+        table = pruned_divergences(self.space, block.values, self.centroids_, -self.log_priors_)
+        return best_of(self._odds(block, table))
+
+    def _choose(self, block: Block) -> Block:
+        return self.classify(block) if len(block) > _FEW else super().classify(block)
+
+    def _odds(self, block: Block, table: Array) -> Block:
+        return flag_failures(self.space, block, np.isnan(table.sum(axis=1))).holding(-table)
+
+    def transform(self, X: AnyArray) -> AnyArray:
+        """The distance from each point to each centroid, (..., class)."""
+        return self._per_class(X, partial(to_each, self.space, self.centroids_, False))
+
+    def guard(self, block: Block) -> Block:
+        return self._flag_other_units(block, self.centroids_)
+
+
+class NearestCentroid(ByCentroids, Classifier):
     """Give each point (..., p, p) the class whose centre of mass is nearest.
 
     The probability of class k is in proportion to w_k exp(−d²(X, M_k)). This is the minimum
-    distance to mean of Barachant, Bonnet, Congedo and Jutten (2012), on any space.
+    distance to mean of Barachant, Bonnet, Congedo and Jutten (2012), on any space. With the
+    affine-invariant metric, `predict` skips the distances that a lower bound rules out.
 
     Parameters
     ----------
@@ -50,12 +86,3 @@ class NearestCentroid(OnSpace, Classifier):
         self.classes_, self.log_priors_ = classes, np.log(priors)
         self._learn_channels(frame)
         return self
-
-    def log_odds(self, block: Block) -> Block:
-        space, count = self.space, len(self.classes_)
-        each = [space.divergence(block.values, self.centroids_[k]) for k in range(count)]
-        odds = self.log_priors_ - np.stack(each, axis=1)
-        return flag_failures(space, block, np.isnan(odds.sum(axis=1))).holding(odds)
-
-    def guard(self, block: Block) -> Block:
-        return self._flag_other_units(block, self.centroids_)

@@ -51,10 +51,8 @@ class _Descent:
 
     def advance(self, weight: float, sums: Sums, tolerance: float) -> bool:
         """Take in the sums at `trial`, and choose the next one. True when there is none."""
-        means = _divided(sums, weight)
-        norm, dispersion = self.space.assess(self.trial, means)
-        if self.space.closed_form:
-            self.trial = self.space.step(self.trial, means, self.sample, self.weights)
+        means = divided(sums, weight)
+        self.trial, norm, dispersion = self.space.assess(self.trial, means)
         if norm < self.best.gradient_norm or dispersion < self.best.dispersion * (1 - 1e-10):
             self.best = replace(
                 self.best, point=self.trial, gradient_norm=norm, dispersion=float(dispersion)
@@ -94,7 +92,12 @@ def centre_of(
 
 
 def group_centres(
-    points: Collection, space: Space, tolerance: float = TOLERANCE, max_passes: int = MAX_PASSES
+    points: Collection,
+    space: Space,
+    tolerance: float = TOLERANCE,
+    max_passes: int = MAX_PASSES,
+    *,
+    warn: bool = True,
 ) -> dict[int, Centre]:
     """The centre of each value of the column "group" that has a good point; of all, without it.
 
@@ -104,12 +107,10 @@ def group_centres(
     if max_passes < 2 or not tolerance > 0:
         raise InputError("A mean needs max_passes of at least 2 and a positive tolerance.")
     with points.map(partial(screen, space)).kept() as kept:
-        tally, samples = kept.reduce(partial(_draw, _sample_size(kept)), "sampling")
-        tally.require_some()
-        tally.warn("are left out")
+        samples = draw_samples(kept, _sample_size(kept), warn=warn)
         centres, descents = {}, {}
         for group, sample in samples.items():
-            values, weights = sample.block.values, _sample_weights(sample)
+            values, weights = sample.block.values, sample_weights(sample)
             if sample.is_everything:
                 centres[group] = centre_of(space, values, weights, tolerance, max_passes - 1)
             else:
@@ -130,16 +131,31 @@ def group_centres(
 
 
 def _sample_size(points: Collection) -> int:
-    values = sum(math.prod(part.shape[1:]) for part in parts_of(points.empty.values))
+    values = sum(math.prod(part.shape[1:]) for part in parts_of(points.empty.values)) or 1
     return max(128, min(max(1024, points.size // 16), 2**20 // values))
 
 
-def _draw(size: int, block: Block) -> tuple[Tally, dict[int, Sample]]:
+def draw_samples(
+    points: Collection, size: int, seed: int = 0, warn: bool = True
+) -> dict[int, Sample]:
+    """One pass: a sample of each group's good points, drawn by weight. Tells of the bad ones."""
+    tally, samples = points.reduce(partial(_draw, size, seed), "sampling")
+    tally.require_some()
+    if not samples:
+        raise InputError(f"No item with a weight can be used: {tally.causes()}.")
+    if warn:
+        tally.warn("are left out")
+    return samples
+
+
+def _draw(size: int, seed: int, block: Block) -> tuple[Tally, dict[int, Sample]]:
     groups = usable(block).split("group")
-    return block.tally(), {g: Sample.draw(b, size, 0, b.columns.get("weight")) for g, b in groups}
+    return block.tally(), {
+        g: Sample.draw(b, size, seed, b.columns.get("weight")) for g, b in groups
+    }
 
 
-def _sample_weights(sample: Sample) -> Array:
+def sample_weights(sample: Sample) -> Array:
     """Each weight divided by the item's chance of being drawn."""
     weights = sample.block.weights
     if sample.is_everything:
@@ -156,8 +172,9 @@ def _sums(space: Space, trials: dict[int, Point], block: Block) -> dict[int, tup
     }
 
 
-def _divided(sums: Any, weight: float) -> Any:
-    return tuple(_divided(s, weight) for s in sums) if isinstance(sums, tuple) else sums / weight
+def divided(sums: Any, weight: float) -> Any:
+    """Means from sums, which may be nested."""
+    return tuple(divided(s, weight) for s in sums) if isinstance(sums, tuple) else sums / weight
 
 
 def _warn_unconverged(centres: dict[int, Centre], tolerance: float) -> None:

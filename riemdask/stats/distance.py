@@ -11,8 +11,8 @@ from riemdask.engine.frame import Frame
 from riemdask.errors import InputError
 from riemdask.geometry.metrics import space_of
 from riemdask.geometry.space import Point, Space, Stack, are_finite
-from riemdask.points import Points, assemble, map_parts, parts_of
-from riemdask.stats.screening import flag_failures, frame_of
+from riemdask.points import Points, assemble, in_double, map_parts, parts_of
+from riemdask.stats.screening import flag_failures, frame_of, screen
 
 
 def distance(
@@ -35,7 +35,7 @@ def distance(
     metric
         The name of a metric on positive definite matrices, or a `Space`.
     squared
-        Return the divergence that the space's centre minimises, of which the distance is the root.
+        Return the square.
 
     Returns
     -------
@@ -59,18 +59,57 @@ def distance(
             )
         columns = {f"other{n}": part for n, part in enumerate(parts)}
         items = frame.collect(**columns).map(partial(_to_own, space))
-    return frame.wrap((items if squared else items.map(_root)).result())
+    return frame.wrap(items.map(partial(_as_asked, space, squared)).result())
+
+
+def pairwise_distances(
+    points: AnyArray | Points,
+    others: AnyArray | Points | None = None,
+    metric: str | Space = "riemann",
+    *,
+    squared: bool = False,
+) -> AnyArray:
+    """The distance from each point (..., p, p) to each of m `others`, by default the same points.
+
+    The `others` are read into memory. The result (..., other) is computed block by block, and is
+    lazy if `points` are. A bad point gets NaN.
+    """
+    space = space_of(metric)
+    frame = frame_of(points, space)
+    second = frame if others is None else frame_of(others, space)
+    frame = frame.matched(second.channels, second.width)
+    step = partial(_to_many, space, _in_memory(second), others is None)
+    items = frame.collect().map(step).map(partial(_as_asked, space, squared))
+    return frame.wrap(items.result(), ("other",))
+
+
+def to_each(space: Space, others: Stack, squared: bool, block: Block) -> Block:
+    """The distances (item, other) to good points."""
+    return _as_asked(space, squared, _to_many(space, others, False, block))
+
+
+def _to_many(space: Space, others: Stack, same: bool, block: Block) -> Block:
+    good = space.contains(others)
+    table = np.full((len(block), len(others)), np.nan)
+    table[:, good] = space.divergences(block.values, in_double(others[good]))
+    if same:
+        table[np.arange(len(block)), block.index] = 0
+    return screen(space, block).holding(table)
+
+
+def _in_memory(frame: Frame) -> Stack:
+    ndim = frame.item_ndim
+    return map_parts(lambda part: np.array(part).reshape(-1, *part.shape[ndim:]), frame.values)
 
 
 def fixed_points(frame: Frame, space: Space) -> Stack:
     """A few points that all blocks need: in memory, along one axis, and all in the space."""
-    ndim = frame.item_ndim
-    points = map_parts(lambda part: np.array(part).reshape(-1, *part.shape[ndim:]), frame.values)
+    points = _in_memory(frame)
     if not (inside := space.contains(points)).all():
         bad = points[int(inside.argmin())]
         cause = space.explain(bad) if are_finite(bad[None])[0] else "it has missing values"
         raise InputError(f"Cannot measure distances to the other point: {cause}.")
-    return map_parts(lambda part: part.astype(np.result_type(part, float), copy=False), points)
+    return in_double(points)
 
 
 def _to_one(space: Space, other: Point, block: Block) -> Block:
@@ -87,5 +126,8 @@ def _to_own(space: Space, block: Block) -> Block:
     return block.holding(divergences)
 
 
-def _root(block: Block) -> Block:
-    return block.holding(np.sqrt(block.values))
+def _as_asked(space: Space, squared: bool, block: Block) -> Block:
+    """From divergences to distances or their squares."""
+    if squared == space.has_distance:
+        return block
+    return block.holding(block.values**2 if squared else np.sqrt(block.values))

@@ -3,6 +3,7 @@
 import csv
 import io
 import re
+import unicodedata
 from collections.abc import Sequence
 from dataclasses import dataclass
 
@@ -34,6 +35,13 @@ def is_table(location: Location) -> bool:
 
 def _key(name: str) -> str:
     return re.sub(r"[\s_-]+", "_", name.strip().casefold())
+
+
+def one_spelling(names: pd.Series) -> pd.Series:
+    """Names that differ only in case or spacing, all in their most frequent spelling."""
+    usual: dict[str, str] = {}
+    spellings = names.value_counts().index
+    return names.map({s: usual.setdefault(" ".join(s.casefold().split()), s) for s in spellings})
 
 
 @dataclass(frozen=True)
@@ -93,7 +101,7 @@ class Table:
         unread = text[values.isna()]
         if (wrong := ~unread.str.casefold().isin(_MISSING)).any():
             raise self.fail(column, wrong, "is not a number. Correct it, or leave the cell empty.")
-        numbers: Array = values.to_numpy(float)
+        numbers: Array = values.replace([np.inf, -np.inf], np.nan).to_numpy(float)
         return numbers
 
     def dates(self, column: str) -> Array:
@@ -124,7 +132,7 @@ class Table:
         text = self.cells[column]
         if text.str.fullmatch(r"-?(0|[1-9]\d{0,17})([.,]0+)?").all():
             return np.array(text.str.replace(r"[.,]0+$", "", regex=True).tolist(), np.int64)
-        return np.array(text.tolist(), str)
+        return np.array(one_spelling(text).tolist(), str)
 
 
 def read_table(location: Location, column: str) -> Table:
@@ -135,7 +143,7 @@ def read_table(location: Location, column: str) -> Table:
     if len(content) > MAX_BYTES:
         raise InputError(f"{name} is larger than {MAX_BYTES >> 30} GiB. Use fewer samples.")
     text = str(charset_normalizer.from_bytes(content, cp_isolation=_ENCODINGS).best() or "")
-    source = io.StringIO(text, newline=None)
+    source = io.StringIO(unicodedata.normalize("NFC", text), newline=None)
     header, separator, above = _find_header(source, column, name)
     rows, lines = [], []
     reader = csv.reader(source, delimiter=separator, skipinitialspace=True)

@@ -9,8 +9,10 @@ import numpy as np
 import pytest
 import rasterio
 from rio_cogeo import cog_validate
+from sklearn.metrics import adjusted_mutual_info_score
 
 import riemdask as rd
+from tests import real
 from tests.helpers import write_raster
 
 ROWS, COLUMNS = np.indices((101, 100))
@@ -128,3 +130,19 @@ def test_the_demo_runs_twice_but_replaces_nothing_else(tmp_path):
 def test_help_imports_no_heavy_library():
     script = "import sys, riemdask.cli.main; print({'numpy', 'xarray', 'dask'} & set(sys.modules))"
     assert subprocess.check_output([sys.executable, "-c", script], text=True) == "set()\n"
+
+
+def test_clusters_a_hyperspectral_image_without_a_date(data, tmp_path):
+    cube, truth = real.indian_pines()
+    write_raster(tmp_path / "pines.tif", cube.values)
+    succeed("cluster", "pines.tif", "-k", 16, "--max-pixels", 3000, "-o", "map.tif", cwd=tmp_path)
+    with rasterio.open(tmp_path / "map.tif") as raster:
+        assert adjusted_mutual_info_score(truth[truth > 0], raster.read(1)[truth > 0]) > 0.3
+
+
+def test_trains_and_maps_with_windows_and_alignment(work, tmp_path):
+    scenes, model = ("scenes", "--masks", "clouds"), tmp_path / "model"
+    options = "--window", 3, "--align", "recenter", "--folds", 0
+    succeed("train", *scenes, "--labels", "train.tif", *options, "-o", model, cwd=work)
+    succeed("map", *scenes, "--model", model, "-o", tmp_path / "map.tif", cwd=work)
+    assert slovenia_accuracy(tmp_path / "map.tif", work / "LULC.tif") > 0.9

@@ -107,7 +107,7 @@ def test_cubes_that_do_not_suit_the_model_are_refused_at_once(model, region):
         (cube.drop_vars("band"), "have no names"),
         (cube[:8], "train again"),
         (xr.concat([cube, later], "time"), "several seasons"),
-        (cube[0], "dimensions"),
+        (cube[:, 0], "dimensions"),
     ]:
         with no_compute(), pytest.raises(rd.InputError, match=message):
             rd.predict_map(model, wrong)

@@ -6,6 +6,7 @@ from pyriemann.geometry.mean import mean_riemann
 from sklearn.exceptions import ConvergenceWarning
 
 import riemdask as rd
+from tests import real
 from tests.helpers import matrices, signals, with_spectrum
 
 
@@ -27,6 +28,14 @@ def test_diagnostics_are_true():
     assert (centre.stop, centre.count) == ("converged", 5000)
     assert centre.gradient_norm == pytest.approx(gradient_norm(stack, centre.point), abs=1e-13)
     assert centre.dispersion == pytest.approx(np.mean(rd.distance(stack, centre.point) ** 2))
+
+
+@pytest.mark.parametrize("source", [real.rondonia, real.indian_pines_matrices, real.motor_imagery])
+def test_real_data_sorted_by_class_take_at_most_five_passes(data, source):
+    points = source().sortby("label")
+    centre = rd.mean(points.chunk(item=len(points) // 9), diagnostics=True)
+    assert centre.passes <= 5
+    assert gradient_norm(points.values, centre.point.values) <= 1e-8
 
 
 def test_groups_come_back_labelled():

@@ -1,0 +1,69 @@
+"""From a cube to an unsupervised map."""
+
+from typing import Any
+
+import dask.array as da
+import numpy as np
+import xarray as xr
+from sklearn.pipeline import make_pipeline
+
+from riemdask.engine.block import Block
+from riemdask.engine.frame import Frame
+from riemdask.engine.reduction import uniform
+from riemdask.features.base import require
+from riemdask.features.covariance import Covariance
+from riemdask.imagery.predict import predict_map
+from riemdask.imagery.samples import extract_samples
+from riemdask.imagery.source import tiled
+from riemdask.imagery.windows import Window
+from riemdask.learn.kmeans import KMeans
+from riemdask.stats.moments import Moments
+
+_MOST_BANDS, _COMPONENTS = 16, 8
+
+
+def cluster_map(
+    cube: xr.DataArray,
+    covariance: Covariance,
+    kmeans: KMeans,
+    window: int | None,
+    components: int | None,
+    max_pixels: int,
+) -> xr.Dataset:
+    """Fit k-means to about `max_pixels` random pixels, and label all pixels lazily.
+
+    By default, the window is the least that gives three times as many samples as bands, and more than
+    16 bands are reduced to 8 principal components.
+    """
+    dates, bands, height, width = tiled(cube).shape
+    if components or bands > _MOST_BANDS:
+        cube = _principal_components(cube, bands := min(components or _COMPONENTS, bands))
+    if window is None:
+        window = 1 if dates >= 3 * bands else max(3, int((3 * bands / dates) ** 0.5) + 1 | 1)
+    share = max_pixels / (height * width)
+    rows, columns = da.arange(height, chunks=1024), da.arange(width, chunks=1024)
+    keys = da.blockwise(_keys, "yx", rows, "y", columns, "x", dtype=float, align_arrays=False)
+    coords = {k: v for k, v in tiled(cube).coords.items() if set(v.dims) <= {"y", "x"}}
+    drawn = xr.DataArray(da.where(keys < share, 0, np.nan), coords, ("y", "x"))
+    samples = extract_samples(cube, drawn, window=window)
+    return predict_map(make_pipeline(Window(window), covariance, kmeans).fit(samples), cube)
+
+
+def _keys(rows: Any, columns: Any) -> Any:
+    return uniform(rows[:, None] * 2**32 + columns, 0)
+
+
+def _spectra(block: Block) -> Moments:
+    spectra = block.values[np.isfinite(block.values).all(axis=1)]
+    return Moments.of(spectra, np.ones(len(spectra)))
+
+
+def _principal_components(cube: xr.DataArray, count: int) -> xr.DataArray:
+    require(cube.dtype.kind != "c", "Principal components need real values. Choose fewer bands.")
+    cube = cube.chunk(band=-1)
+    moments = Frame.of(cube, ("band",)).collect().reduce(_spectra, "components")
+    require(moments.weight > 1, "The cube has no valid pixels. Check the masks and the nodata.")
+    axes = np.linalg.eigh(moments.covariance)[1][:, : -count - 1 : -1]
+    centred = cube - xr.DataArray(moments.mean, dims="band")
+    scores: xr.DataArray = xr.dot(centred, xr.DataArray(axes, dims=("band", "pc")), dim="band")
+    return scores.rename(pc="band")
