@@ -26,7 +26,7 @@ def shifted(cube):
     """As another sensor would see it: each band leaks into the others, and has its own gain."""
     random, size = np.random.default_rng(0), cube.sizes["band"]
     mixing = scipy.linalg.expm(0.1 * random.standard_normal((size, size))) * random.uniform(
-        1.2, 2, size
+        1.5, 3, size
     )
     mixed = xr.dot(xr.DataArray(mixing, dims=("new", "band")), cube, dim="band")
     return mixed.rename(new="band").assign_coords(band=cube.band)

@@ -1,8 +1,8 @@
 """Speed as a multiple of pyRiemann's: one core, float64, simulated matrices, the same answers."""
 
 import sys
-import warnings
 from functools import partial
+from unittest.mock import patch
 
 import dask
 import dask.array as da
@@ -70,6 +70,10 @@ def sizes():
         row(size, 10, *four_speeds(10, size, repeats=30))
 
 
+def random_seeds(points, count, init, random_state, **_):
+    return points[np.random.default_rng(0).choice(len(points), count, replace=False)]
+
+
 def estimators():
     row("Work", "Speed", header=True)
     signals, _ = simulate(5000, 13, 45)
@@ -85,7 +89,8 @@ def estimators():
         )
 
     points = rd.Covariance().transform(signals)
-    with warnings.catch_warnings(action="ignore"):
+    # pyRiemann 0.12 seeds through a private method that scikit-learn 1.10 has changed.
+    with patch("pyriemann.clustering._init_centroids", random_seeds):
         (fast, slow), models = race(
             lambda: rd.KMeans(9, n_init=2, tolerance=1e-4).fit(points),
             lambda: Kmeans(9, n_init=2, tol=1e-4, random_state=0).fit(points),

@@ -31,7 +31,7 @@ def main():
     row("p × samples", "Covariance", header=True)
     for shape in (13, 45), (13, 300), (32, 128), (8, 1000), (64, 128), (22, 500), (64, 320):
         items = random.standard_normal((256, *shape))
-        row(shape, ratio(covariance.sample_moments, items, np.nan, True))
+        row(shape, ratio(covariance.sample_moments, items, np.nan, True, False))
 
 
 if __name__ == "__main__":

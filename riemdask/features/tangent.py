@@ -3,7 +3,6 @@
 from functools import partial
 from typing import Any, Self
 
-import numpy as np
 from sklearn.utils.validation import check_is_fitted
 
 from riemdask.arrays import AnyArray
@@ -12,7 +11,7 @@ from riemdask.engine.frame import Frame
 from riemdask.features.base import OnSpace, Transformer
 from riemdask.geometry.space import Point, Space, as_features, from_features
 from riemdask.stats.centres import group_centres
-from riemdask.stats.screening import checked_weights, flag_failures
+from riemdask.stats.screening import checked_weights, flag_failures, have_nan
 
 
 class TangentSpace(OnSpace, Transformer):
@@ -47,7 +46,7 @@ class TangentSpace(OnSpace, Transformer):
 
     def apply(self, block: Block) -> Block:
         vectors = as_features(self.space.log(block.values, self.reference_))
-        return flag_failures(self.space, block, np.isnan(vectors.sum(axis=1))).holding(vectors)
+        return flag_failures(self.space, block, have_nan(vectors)).holding(vectors)
 
     def guard(self, block: Block) -> Block:
         return self._flag_other_units(block, self.reference_[None])

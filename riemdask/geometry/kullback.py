@@ -5,9 +5,9 @@ import numpy as np
 from riemdask.arrays import Array
 from riemdask.geometry.riemann import AffineInvariant, relative_eigenvalues
 from riemdask.geometry.space import Assessment, Sums
-from riemdask.geometry.spd import PositiveDefinite
+from riemdask.geometry.spd import PositiveDefinite, whitener_of
 from riemdask.kernels import spectral, triangular
-from riemdask.kernels.hermitian import adjoint, symmetrize
+from riemdask.kernels.hermitian import adjoint
 
 
 class KullbackLeibler(PositiveDefinite):
@@ -21,7 +21,7 @@ class KullbackLeibler(PositiveDefinite):
     has_distance = False
 
     def divergence(self, points: Array, other: Array) -> Array:
-        return _total(spectral.eigenvalues(points, triangular.inverse_factors(other[None])[0]))
+        return _total(spectral.eigenvalues(points, whitener_of(other)))
 
     def paired_divergence(self, points: Array, others: Array) -> Array:
         return _total(relative_eigenvalues(points, others))
@@ -39,12 +39,13 @@ class KullbackLeibler(PositiveDefinite):
         rows = rows.reshape(-1, len(centre))
         return np.tensordot(weights, points, 1), adjoint(rows) @ rows
 
-    def step(self, centre: Array, means: Sums, sample: Array, weights: Array) -> Array:
-        return self.assess(centre, means)[0]  # type: ignore[no-any-return]
+    def step(self, centre: Array, means: Sums, curvature: None) -> Array:
+        point: Array = self.assess(centre, means)[0]
+        return point
 
     def assess(self, centre: Array, means: Sums) -> Assessment:
         arithmetic, inverse = means
-        whitener = triangular.inverse_factors(symmetrize(inverse)[None])[0]
+        whitener = whitener_of(inverse)
         point = self.geodesic(adjoint(whitener) @ whitener, arithmetic, 0.5)
         return point, 0.0, max(float(np.vdot(point, inverse).real) - len(point), 0.0)
 

@@ -103,8 +103,11 @@ class Product(Space):
         points, norms, dispersions = ({k: v[n] for k, v in found.items()} for n in range(3))
         return Points(points, 0), math.hypot(*norms.values()), self._total(dispersions)
 
-    def step(self, centre: Points, means: Sums, sample: Points, weights: Array) -> Points:
-        return Points(self._each("step", centre, self._by_part(means), sample, weights), 0)
+    def curvature(self, sample: Points, weights: Array, centre: Points) -> Points:
+        return Points(self._each("curvature", sample, weights, centre), 0)
+
+    def step(self, centre: Points, means: Sums, curvature: Points) -> Points:
+        return Points(self._each("step", centre, self._by_part(means), curvature), 0)
 
     def _by_part(self, means: Sums) -> Points:
         return Points(dict(zip(self.spaces, means, strict=True)), 0)

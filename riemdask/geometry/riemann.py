@@ -6,9 +6,9 @@ import numpy as np
 
 from riemdask.arrays import Array
 from riemdask.geometry.space import Sums, squared_norms, weighted_sum
-from riemdask.geometry.spd import PositiveDefinite, congruence, power
+from riemdask.geometry.spd import PositiveDefinite, congruence, power, whitener_of
 from riemdask.kernels import spectral, triangular
-from riemdask.kernels.hermitian import adjoint, pack, unpack
+from riemdask.kernels.hermitian import adjoint, symmetrize, unpack
 
 _CONJUGATE_GRADIENTS = 20
 _FEWEST_TO_PRUNE = 4
@@ -30,11 +30,22 @@ class AffineInvariant(PositiveDefinite):
         return congruence(power(base, 0.5), spectral.expm(unpack(vectors, len(base))))
 
     def divergence(self, points: Array, other: Array) -> Array:
-        whitener = triangular.inverse_factors(other[None])[0]
-        return _squared_logs(spectral.eigenvalues(points, whitener), points, other[None])
+        squares, spreads = spectral.log_norms(points, whitener_of(other))
+        if (wide := spreads > _WIDE).any():
+            rows = points[wide]
+            squares[wide] = self.paired_divergence(rows, np.broadcast_to(other, rows.shape))
+        return squares
 
     def paired_divergence(self, points: Array, others: Array) -> Array:
-        return _squared_logs(relative_eigenvalues(points, others), points, others)
+        logs = spectral.floored_logs(relative_eigenvalues(points, others))
+        # Rounding is relative to the largest eigenvalue. Where others are far below it, take them
+        # from the swapped pair, whose largest they are.
+        if (wide := np.ptp(logs, axis=1) > _WIDE).any():
+            swapped = spectral.floored_logs(relative_eigenvalues(others[wide], points[wide]))
+            forward, backward = np.sort(logs[wide]), np.sort(-swapped)
+            nearer_top = forward[:, -1:] - forward < backward - backward[:, :1]
+            logs[wide] = np.where(nearer_top, forward, backward)
+        return squared_norms(logs)
 
     def lower_bounds(self, points: Array, centres: Array) -> Array | None:
         """Tangent vectors are no farther apart than their points, as the curvature is negative.
@@ -47,7 +58,7 @@ class AffineInvariant(PositiveDefinite):
         traces = np.einsum("nii->n", centres).real
         anchor = weighted_sum(np.exp(np.log(traces).mean()) / traces / len(centres), centres)
         anchor = self.exp(self.log(centres, anchor).mean(axis=0, keepdims=True), anchor)
-        whitener = triangular.inverse_factors(anchor.astype(dtype))[0]
+        whitener = whitener_of(anchor[0].astype(dtype))
         own, theirs = (spectral.logm(x, whitener, packed=True) for x in (points, centres))
         norms = squared_norms(own)[:, None] + squared_norms(theirs)
         # The margin covers the rounding of the logarithms. A bound that failed rules nothing out.
@@ -64,13 +75,17 @@ class AffineInvariant(PositiveDefinite):
         traces = np.einsum("nii->n", points).real.astype(float)
         return super().start(points, weights / traces) * math.exp(weights @ np.log(traces))
 
-    def step(self, centre: Array, means: Sums, sample: Array, weights: Array) -> Array:
+    def curvature(self, sample: Array, weights: Array, centre: Array) -> _Hessian:
+        return _Hessian(sample, weights, centre)
+
+    def step(self, centre: Array, means: Sums, curvature: _Hessian) -> Array:
         """A Newton step: the gradient is that of all points, the Hessian the sample's."""
-        gradient = unpack(means[0], len(centre))
-        values, vectors = spectral.eigh(sample, power(centre, -0.5))
-        direction = _solve_hessian(values, vectors, weights, gradient)
-        point: Array = self.exp(pack(direction)[None], centre)[0]
-        return point
+        root = power(centre, 0.5)
+        # Parallel transport to where the Hessian was taken is a rotation of the coordinates.
+        left, _, right = np.linalg.svd(curvature.whitener @ root)
+        turn = left @ right
+        direction = curvature.solve(turn @ unpack(means[0], len(centre)) @ adjoint(turn))
+        return congruence(root @ adjoint(turn), spectral.expm(symmetrize(direction)[None])[0])
 
 
 def relative_eigenvalues(points: Array, others: Array) -> Array:
@@ -79,44 +94,37 @@ def relative_eigenvalues(points: Array, others: Array) -> Array:
     return spectral.eigenvalues(halves @ adjoint(halves))
 
 
-def _squared_logs(values: Array, points: Array, others: Array) -> Array:
-    """∑ log² λ, from the eigenvalues of `points` relative to one or as many `others`."""
-    logs = np.log(np.maximum(values, np.finfo(float).tiny))
-    squares: Array = np.einsum("ni,ni->n", logs, logs)
-    # Rounding is relative to the largest eigenvalue. Where the others are far below it, take them
-    # from the swapped pair, whose largest they are.
-    rows = np.flatnonzero(squares > _WIDE**2 / 2)
-    if len(rows) and len(rows := rows[np.ptp(logs[rows], axis=1) > _WIDE]):
-        swapped = relative_eigenvalues(np.broadcast_to(others, points.shape)[rows], points[rows])
-        forward = np.sort(logs[rows])
-        backward = np.sort(-np.log(np.maximum(swapped, np.finfo(float).tiny)))
-        nearer_top = forward[:, -1:] - forward < backward - backward[:, :1]
-        best = np.where(nearer_top, forward, backward)
-        squares[rows] = np.einsum("ni,ni->n", best, best)
-    return squares
+class _Hessian:
+    """ξ ↦ mean V[(VᴴξV) ∘ G]Vᴴ, where W X Wᴴ = V diag(exp l) Vᴴ.
 
-
-def _solve_hessian(values: Array, vectors: Array, weights: Array, gradient: Array) -> Array:
-    """Conjugate gradients for mean V[(VᴴξV) ∘ G]Vᴴ = gradient.
-
-    G_ij = x coth x with x = (log λ_i − log λ_j)/2.
+    G_ij = x coth x with x = (l_i − l_j)/2. A sample is only good to three digits, so single
+    precision loses nothing.
     """
-    size = len(gradient)
-    logs = np.log(values)
-    half_gaps = np.maximum(0.5 * abs(logs[:, :, None] - logs[:, None, :]), 1e-8)
-    gains = weights[:, None, None] * half_gaps / np.tanh(half_gaps)
-    rows = np.ascontiguousarray(adjoint(vectors))
-    columns, stacked = np.ascontiguousarray(vectors), rows.reshape(-1, size)
-    solution, residual = np.zeros_like(gradient), gradient
-    direction = residual
-    first = square = np.vdot(residual, residual).real
-    for _ in range(_CONJUGATE_GRADIENTS):
-        if square <= 1e-7 * first:
-            break
-        rotated = (stacked @ direction).reshape(rows.shape) @ columns
-        product = adjoint(stacked) @ ((rotated * gains) @ rows).reshape(-1, size)
-        length = square / np.vdot(direction, product).real
-        solution, residual = solution + length * direction, residual - length * product
-        previous, square = square, np.vdot(residual, residual).real
-        direction = residual + square / previous * direction
-    return solution
+
+    def __init__(self, sample: Array, weights: Array, centre: Array) -> None:
+        self.whitener = whitener_of(centre)
+        values, vectors = spectral.eigh(sample, self.whitener)
+        halves = spectral.floored_logs(values).astype(np.float32) / 2
+        gaps = np.maximum(abs(halves[:, :, None] - halves[:, None, :]), 1e-6)
+        self.gains = gaps / np.tanh(gaps) * weights.astype(np.float32)[:, None, None]
+        single = np.complex64 if vectors.dtype.kind == "c" else np.float32
+        self.rows = np.ascontiguousarray(adjoint(vectors), single)
+        self.columns = np.ascontiguousarray(adjoint(self.rows))
+
+    def solve(self, gradient: Array) -> Array:
+        """By conjugate gradients."""
+        scale, stacked = np.linalg.norm(gradient) or 1.0, self.rows.reshape(-1, len(gradient))
+        direction = residual = (gradient / scale).astype(stacked.dtype)
+        solution, square = np.zeros_like(gradient), np.vdot(residual, residual).real
+        for _ in range(_CONJUGATE_GRADIENTS):
+            if square <= 1e-6:
+                break
+            rotated = (stacked @ direction).reshape(self.rows.shape) @ self.columns
+            rotated *= self.gains
+            product = adjoint(stacked) @ (rotated @ self.rows).reshape(stacked.shape)
+            length = square / np.vdot(direction, product).real
+            solution, residual = solution + length * direction, residual - length * product
+            previous, square = square, np.vdot(residual, residual).real
+            direction = residual + square / previous * direction
+        result: Array = scale * solution
+        return result

@@ -24,8 +24,8 @@ type Assessment = tuple[Point, float, float]
 
 def squared_norms(vectors: Array) -> Array:
     """The squared Euclidean norm of each item."""
-    flat = vectors.reshape(len(vectors), math.prod(vectors.shape[1:]))
-    norms: Array = np.vecdot(flat, flat).real
+    flat = as_features(vectors)
+    norms: Array = np.einsum("ni,ni->n", flat, flat)
     return norms
 
 
@@ -153,8 +153,12 @@ class Space(ABC):  # noqa: B024  (a subclass gives either log and exp, or the me
             return self.exp(means[0][None], centre)[0], 0.0, max(means[1] - norm**2, 0.0)
         return centre, norm, means[1]
 
-    def step(self, centre: Point, means: Sums, sample: Stack, weights: Array) -> Point:
-        """A better centre. A weighted `sample` of the points is there to estimate curvature."""
+    def curvature(self, sample: Stack, weights: Array, centre: Point) -> Any:
+        """Whatever helps `step` near `centre`, from a sample whose weights sum to 1."""
+        return None
+
+    def step(self, centre: Point, means: Sums, curvature: Any) -> Point:
+        """A better centre."""
         return self.exp(means[0][None], centre)[0]
 
     def __repr__(self) -> str:

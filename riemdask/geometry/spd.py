@@ -1,6 +1,7 @@
 """What all metrics on positive definite matrices share, real symmetric or complex Hermitian."""
 
 import numpy as np
+import scipy.linalg
 
 from riemdask.arrays import Array
 from riemdask.errors import InputError
@@ -21,6 +22,13 @@ def power(matrix: Array, exponent: float) -> Array:
     vectors = vectors[np.argsort(order)]
     result: Array = (vectors * values ** (2 * exponent)) @ adjoint(vectors)
     return result
+
+
+def whitener_of(matrix: Array) -> Array:
+    """Lower-triangular W with W M Wᴴ = I, for one matrix that is known to be positive definite."""
+    factor_of, invert = scipy.linalg.get_lapack_funcs(("potrf", "trtri"), (matrix,))
+    whitener: Array = invert(factor_of(matrix, lower=True)[0], lower=True)[0]
+    return whitener
 
 
 def congruence(factor: Array, matrices: Array) -> Array:

@@ -8,7 +8,7 @@ import numpy as np
 from riemdask.arrays import Array
 from riemdask.kernels import dense, handover
 from riemdask.kernels.compiler import Output, entry, kernel
-from riemdask.kernels.lanes import WIDTH, Lane, splat, where
+from riemdask.kernels.lanes import WIDTH, Lane, any_lane, splat, where
 from riemdask.kernels.matrices import Matrix, lane_matrix
 from riemdask.kernels.transfer import Stack, gather, launch, scatter
 
@@ -26,10 +26,10 @@ class SampleMoments:
     concentration: Array
     """tr S² / (tr S)²."""
     kurtosis: Array
-    """mean ‖x‖⁴ / (tr S)²."""
+    """mean ‖x‖⁴ / (tr S)², if the `fourth` moment was asked for."""
 
 
-def sample_moments(items: Array, nodata: float, center: bool) -> SampleMoments:
+def sample_moments(items: Array, nodata: float, center: bool, fourth: bool) -> SampleMoments:
     """The moments of real items (n, p, samples).
 
     A sample is missing if any of its channels is not finite or equals `nodata`.
@@ -37,7 +37,15 @@ def sample_moments(items: Array, nodata: float, center: bool) -> SampleMoments:
     count, size, _ = items.shape
     covariances, summary = np.empty((count, size, size)), np.empty((count, 4))
     if handover.lanes_win(items, handover.LARGEST_FOR_COVARIANCE):
-        launch(_moments, [items], nodata, center, covariances.reshape(count, size * size), summary)
+        launch(
+            _moments,
+            [items],
+            nodata,
+            center,
+            fourth,
+            covariances.reshape(count, size * size),
+            summary,
+        )
     else:
         for item, covariance, row in zip(items, covariances, summary, strict=True):
             row[:] = _blas_moments(item, nodata, center, covariance)
@@ -69,7 +77,7 @@ def mask_missing(x: Matrix, nodata: float, valid: Matrix) -> Lane:
         good = valid[t] > 0.0
         for i in range(x.rows):
             good &= (abs(x[i, t]) < math.inf) & ~(x[i, t] == nodata)
-        for i in range(x.rows):
+        for i in range(x.rows if any_lane(~good) else 0):
             x[i, t] = where(good, x[i, t], 0.0)
         valid[t] = where(good, 1.0, 0.0)
         count += valid[t]
@@ -79,15 +87,20 @@ def mask_missing(x: Matrix, nodata: float, valid: Matrix) -> Lane:
 @kernel
 def subtract_mean(x: Matrix, valid: Matrix, count: Lane, mean: Matrix) -> None:
     """Centre the valid samples. Counting from one of them leaves a constant exactly zero."""
+    seen = splat(0.0) > 0.0
+    for t in range(x.columns):
+        for i in range(x.rows):
+            mean[i] = where(seen, mean[i], x[i, t])
+        seen |= valid[t] > 0.0
+        if not any_lane(~seen):
+            break
     for i in range(x.rows):
-        origin = total = splat(0.0)
-        for t in range(x.columns):
-            origin = where(valid[t] > 0.0, x[i, t], origin)
+        origin, total = mean[i], splat(0.0)
         for t in range(x.columns):
             total += (x[i, t] - origin) * valid[t]
-        mean[i] = origin + total / count
+        centre = mean[i] = origin + total / count
         for t in range(x.columns):
-            x[i, t] = (x[i, t] - mean[i]) * valid[t]
+            x[i, t] = (x[i, t] - centre) * valid[t]
 
 
 @kernel
@@ -101,7 +114,9 @@ def mean_product(a: Matrix, b: Matrix, count: Lane, out: Matrix) -> None:
 
 
 @entry
-def _moments(items: Stack, nodata: float, center: bool, out: Output, out_summary: Output) -> None:
+def _moments(
+    items: Stack, nodata: float, center: bool, fourth: bool, out: Output, out_summary: Output
+) -> None:
     size, length = items[1], items[2]
     x, valid, mean = lane_matrix(size, length), lane_matrix(1, length), lane_matrix(1, size)
     covariance, summary = lane_matrix(size, size), lane_matrix(1, 4)
@@ -123,7 +138,7 @@ def _moments(items: Stack, nodata: float, center: bool, out: Output, out_summary
                 relative = covariance[i, j] * inverse
                 row += relative * relative
             concentration += row
-        for t in range(length):
+        for t in range(length if fourth else 0):
             norm = splat(0.0)
             for i in range(size):
                 norm += x[i, t] * x[i, t]

@@ -29,7 +29,7 @@ _MAX_SWEEPS = 60
 @kernel
 def eigenvalues_in_place(a: Matrix, values: Matrix, off: Matrix, work: Matrix) -> None:
     """The eigenvalues, unordered, of the upper triangle of `a`, which is destroyed."""
-    scale = _tridiagonalize(a, values, off, work)
+    scale = tridiagonalize(a, values, off, work)
     for i in range(a.rows - 1):
         off[i] *= off[i]
     for last in range(a.rows - 1, 0, -1):
@@ -48,11 +48,8 @@ def eigenvalues_in_place(a: Matrix, values: Matrix, off: Matrix, work: Matrix) -
 
 
 @kernel
-def eigenvectors_in_place(
-    a: Matrix, values: Matrix, vectors: Matrix, off: Matrix, work: Matrix
-) -> None:
-    """As `eigenvalues_in_place`, with the eigenvectors as the rows of `vectors`."""
-    scale = _tridiagonalize(a, values, off, work)
+def diagonalize(a: Matrix, values: Matrix, off: Matrix, scale: Lane, vectors: Matrix) -> None:
+    """From what `tridiagonalize` left to the eigenvalues, and the eigenvectors as rows."""
     _accumulate_reflections(a, vectors)
     for last in range(a.rows - 1, 0, -1):
         first = splat(0.0)
@@ -70,7 +67,7 @@ def eigenvectors_in_place(
 
 
 @kernel
-def _tridiagonalize(a: Matrix, diagonal: Matrix, off: Matrix, work: Matrix) -> Lane:
+def tridiagonalize(a: Matrix, diagonal: Matrix, off: Matrix, work: Matrix) -> Lane:
     """Reduce a/scale and return the scale, which is NaN for a matrix that is not finite.
 
     Row i of `a` is left with the reflection I − τuuᵀ: τ on the diagonal, u to its right.
@@ -90,37 +87,66 @@ def _tridiagonalize(a: Matrix, diagonal: Matrix, off: Matrix, work: Matrix) -> L
 
     for i in range(size - 2):
         head, tail = a[i, i + 1], splat(0.0)
-        work[i + 1] = 0.0
         for k in range(i + 2, size):
             tail += a[i, k] * a[i, k]
-            work[k] = 0.0
         needed = tail > _TINY
         square = head * head + tail
         norm = copysign(sqrt(square), head)
         tau = where(needed, 1.0 / (square + head * norm), 0.0)
         diagonal[i], off[i] = a[i, i], where(needed, -norm, head)
         a[i, i], a[i, i + 1] = tau, head + norm
-        form = splat(0.0)
-        for j in range(i + 1, size):
-            u = a[i, j]
-            total = work[j] + a[j, j] * u
-            for k in range(j + 1, size):
-                entry = a[j, k]
-                total += entry * a[i, k]
-                work[k] += entry * u
-            work[j] = total
-            form += total * u
-        form *= 0.5 * tau
-        for j in range(i + 1, size):
-            work[j] = tau * (work[j] - form * a[i, j])
-        for j in range(i + 1, size):
-            u, w = a[i, j], work[j]
-            for k in range(j, size):
-                a[j, k] = a[j, k] - u * work[k] - w * a[i, k]
+        reflect(a, a, i, work)
     if size > 1:
         diagonal[size - 2], off[size - 2] = a[size - 2, size - 2], a[size - 2, size - 1]
     diagonal[size - 1] = a[size - 1, size - 1]
     return scale
+
+
+@kernel
+def reflect(a: Matrix, reflections: Matrix, i: int, work: Matrix) -> None:
+    """Apply reflection i to both sides of the upper triangle of `a` past row and column i."""
+    size, tau, form = a.rows, reflections[i, i], splat(0.0)
+    for j in range(i + 1, size):
+        work[j] = 0.0
+    # Two rows at a time halve the loads and stores.
+    for j in range(i + 1, size - 1, 2):
+        u, v = reflections[i, j], reflections[i, j + 1]
+        first = work[j] + a[j, j] * u + a[j, j + 1] * v
+        second = work[j + 1] + a[j, j + 1] * u + a[j + 1, j + 1] * v
+        for k in range(j + 2, size):
+            x, y, weight = a[j, k], a[j + 1, k], reflections[i, k]
+            first, second = first + x * weight, second + y * weight
+            work[k] = work[k] + x * u + y * v
+        work[j], work[j + 1] = first, second
+        form += first * u + second * v
+    last, odd = size - 1, (size - i) % 2 == 0
+    if odd:
+        work[last] += a[last, last] * reflections[i, last]
+        form += work[last] * reflections[i, last]
+    form *= 0.5 * tau
+    for j in range(i + 1, size):
+        work[j] = tau * (work[j] - form * reflections[i, j])
+    for j in range(i + 1, size - 1, 2):
+        u, v, w, z = reflections[i, j], reflections[i, j + 1], work[j], work[j + 1]
+        a[j, j] -= 2.0 * u * w
+        for k in range(j + 1, size):
+            x, y = work[k], reflections[i, k]
+            a[j, k], a[j + 1, k] = a[j, k] - u * x - w * y, a[j + 1, k] - v * x - z * y
+    if odd:
+        a[last, last] -= 2.0 * reflections[i, last] * work[last]
+
+
+@kernel
+def reflect_rows(a: Matrix, j: int, other: int, reflections: Matrix, i: int) -> None:
+    """Apply reflection i to two rows of `a`, or to one given twice."""
+    first = second = splat(0.0)
+    for k in range(i + 1, a.columns):
+        first += reflections[i, k] * a[j, k]
+        second += reflections[i, k] * a[other, k]
+    first, second = first * reflections[i, i], second * reflections[i, i]
+    for k in range(i + 1, a.columns):
+        u, x, y = reflections[i, k], a[j, k], a[other, k]
+        a[j, k], a[other, k] = x - first * u, y - second * u
 
 
 @kernel
@@ -132,15 +158,7 @@ def _accumulate_reflections(a: Matrix, vectors: Matrix) -> None:
         vectors[i, i] = 1.0
     for i in range(size - 3, -1, -1):
         for j in range(i + 1, size, 2):
-            below = min(j + 1, size - 1)
-            first = second = splat(0.0)
-            for k in range(i + 1, size):
-                first += a[i, k] * vectors[j, k]
-                second += a[i, k] * vectors[below, k]
-            first, second = first * a[i, i], second * a[i, i]
-            for k in range(i + 1, size):
-                u, x, y = a[i, k], vectors[j, k], vectors[below, k]
-                vectors[j, k], vectors[below, k] = x - first * u, y - second * u
+            reflect_rows(vectors, j, min(j + 1, size - 1), a, i)
 
 
 @kernel

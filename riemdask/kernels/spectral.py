@@ -13,15 +13,17 @@ from riemdask.arrays import Array
 from riemdask.kernels import dense, handover
 from riemdask.kernels.compiler import Input, Output, entry, kernel
 from riemdask.kernels.dense import LOWER_A, LOWER_B, LOWER_RESULT, UPPER_B
-from riemdask.kernels.eigen import eigenvalues_in_place, eigenvectors_in_place
+from riemdask.kernels.eigen import diagonalize, eigenvalues_in_place, tridiagonalize
 from riemdask.kernels.hermitian import adjoint, as_complex, as_real, pack, symmetrize
-from riemdask.kernels.lanes import WIDTH, sqrt
+from riemdask.kernels.lanes import WIDTH, any_lane, maximum, splat, sqrt, where
+from riemdask.kernels.logarithm import MOST_NODES, rules, tridiagonal_log
 from riemdask.kernels.matrices import Matrix, lane_matrix, scalars, transposed
 from riemdask.kernels.transfer import Stack, gather, launch, scatter
 from riemdask.kernels.triangular import cholesky, singular_below
 
 _LOG, _EXP, _POWER, _VECTORS = range(4)
-_NO_WHITENER = np.empty((0, 0))
+_FLOOR = 1e-300
+_NOTHING = np.empty((0, 0))
 
 
 def eigenvalues(matrices: Array, whitener: Array | None = None) -> Array:
@@ -33,8 +35,27 @@ def eigenvalues(matrices: Array, whitener: Array | None = None) -> Array:
         values: Array = np.linalg.eigvalsh(finite) + poison
         return values
     values = np.empty(matrices.shape[:2])
-    launch(_eigenvalues, [matrices], *_whitening(matrices, whitener), values)
+    launch(_eigenvalues, [matrices], *_whitening(matrices, whitener), False, values)
     return values
+
+
+def log_norms(matrices: Array, whitener: Array) -> tuple[Array, Array]:
+    """∑ log² λ and log(λ_max/λ_min), each (n,)."""
+    if _is_complex(matrices, whitener):
+        squares, spreads = log_norms(as_real(matrices), as_real(whitener))
+        return squares / 2, spreads
+    if not handover.lanes_win(matrices, handover.LARGEST_FOR_VALUES):
+        logs = floored_logs(eigenvalues(matrices, whitener))
+        return np.vecdot(logs, logs), np.ptp(logs, axis=1)
+    out = np.empty((len(matrices), 2))
+    launch(_eigenvalues, [matrices], *_whitening(matrices, whitener), True, out)
+    return out[:, 0], out[:, 1]
+
+
+def floored_logs(values: Array) -> Array:
+    """The logarithms of eigenvalues that rounding may have pushed below zero."""
+    logs: Array = np.log(np.maximum(values, _FLOOR))
+    return logs
 
 
 def eigh(matrices: Array, whitener: Array | None = None) -> tuple[Array, Array]:
@@ -48,7 +69,16 @@ def eigh(matrices: Array, whitener: Array | None = None) -> tuple[Array, Array]:
         return values + poison, vectors + poison[..., None]
     count, size, _ = matrices.shape
     values, rows = np.empty((count, size)), np.empty((count, size * size))
-    launch(_decompose, [matrices], *_whitening(matrices, whitener), _VECTORS, 0.0, values, rows)
+    launch(
+        _decompose,
+        [matrices],
+        *_whitening(matrices, whitener),
+        _VECTORS,
+        0.0,
+        _NOTHING,
+        values,
+        rows,
+    )
     return values, rows.reshape(matrices.shape).mT
 
 
@@ -80,9 +110,17 @@ def _function(
     elif _is_complex(matrices, whitener):
         result = as_complex(_function(*_real_pair(matrices, whitener), code, exponent))
     else:
-        values = np.empty((count, size))
         out = np.empty((count, size * (size + 1) // 2 if packed else size * size))
-        launch(_decompose, [matrices], *_whitening(matrices, whitener), code, exponent, values, out)
+        launch(
+            _decompose,
+            [matrices],
+            *_whitening(matrices, whitener),
+            code,
+            exponent,
+            rules(),
+            _NOTHING,
+            out,
+        )
         return out if packed else out.reshape(matrices.shape)
     return pack(result) if packed else result
 
@@ -96,7 +134,7 @@ def _real_pair(matrices: Array, whitener: Array | None) -> tuple[Array, Array | 
 
 
 def _whitening(matrices: Array, whitener: Array | None) -> tuple[Array, float]:
-    whitener = _NO_WHITENER if whitener is None else np.ascontiguousarray(whitener, np.float64)
+    whitener = _NOTHING if whitener is None else np.ascontiguousarray(whitener, np.float64)
     return whitener, singular_below(matrices.dtype)
 
 
@@ -128,8 +166,11 @@ def _whiten(whitener: Matrix, lower: bool, a: Matrix, work: Matrix) -> None:
 
 
 @entry
-def _eigenvalues(matrices: Stack, whitener: Input, tolerance: float, out: Output) -> None:
+def _eigenvalues(
+    matrices: Stack, whitener: Input, tolerance: float, norms: bool, out: Output
+) -> None:
     count, size = matrices[0], matrices[1]
+    summary = lane_matrix(1, 2)
     a, b = lane_matrix(size, size), lane_matrix(size, size)
     values, off, work = lane_matrix(1, size), lane_matrix(1, size), lane_matrix(1, size)
     w = scalars(whitener)
@@ -140,7 +181,14 @@ def _eigenvalues(matrices: Stack, whitener: Input, tolerance: float, out: Output
             dense.factorize_checked(a, tolerance, values, off, work)
             _whiten(w, lower, a, b)
         eigenvalues_in_place(a, values, off, work)
-        scatter(values, start, out)
+        if norms:
+            squares, top, bottom = splat(0.0), splat(-math.inf), splat(-math.inf)
+            for i in range(size):
+                value = dense.log(maximum(_FLOOR, values[i]))
+                squares += value * value
+                top, bottom = maximum(value, top), maximum(-value, bottom)
+            summary[0], summary[1] = squares, top + bottom
+        scatter(summary if norms else values, start, out)
 
 
 @entry
@@ -150,10 +198,12 @@ def _decompose(
     tolerance: float,
     code: int,
     exponent: float,
+    log_rules: Input,
     out_values: Output,
     out: Output,
 ) -> None:
     count, size = matrices[0], matrices[1]
+    nodes, other = lane_matrix(2 * size + 2, MOST_NODES), lane_matrix(size, size)
     a, vectors, result = lane_matrix(size, size), lane_matrix(size, size), lane_matrix(size, size)
     values, off, work = lane_matrix(1, size), lane_matrix(1, size), lane_matrix(1, size)
     w = scalars(whitener)
@@ -163,16 +213,25 @@ def _decompose(
         if w.rows:
             dense.factorize_checked(a, tolerance, values, off, work)
             _whiten(w, lower, a, vectors)
-        eigenvectors_in_place(a, values, vectors, off, work)
-        scatter(values, start, out_values)
-        if code == _VECTORS:
-            scatter(vectors, start, out)
-            continue
-        _apply(code, exponent, values)
-        for i in range(size):
-            for j in range(size):
-                a[i, j] = values[i] * vectors[i, j]
-        dense.multiply(transposed(a), transposed(vectors), result, LOWER_RESULT)
+        scale = tridiagonalize(a, values, off, work)
+        wanted = splat(0.0) == 0.0
+        if code == _LOG:
+            table, upper = scalars(log_rules), transposed(result)
+            wanted = tridiagonal_log(a, values, off, scale, table, nodes, work, upper)
+        if any_lane(wanted):
+            diagonalize(a, values, off, scale, vectors)
+            if code == _VECTORS:
+                scatter(values, start, out_values)
+                scatter(vectors, start, out)
+                continue
+            _apply(code, exponent, values)
+            for i in range(size):
+                for j in range(size):
+                    a[i, j] = values[i] * vectors[i, j]
+            dense.multiply(transposed(a), transposed(vectors), other, LOWER_RESULT)
+            for i in range(size):
+                for j in range(i + 1):
+                    result[i, j] = where(wanted, other[i, j], result[i, j])
         if out.shape[1] == size * size:
             dense.mirror(result)
             scatter(result, start, out)

@@ -104,7 +104,7 @@ def best_of(block: Block) -> Block:
     odds = block.values
     codes = odds.argmax(axis=1)
     best = np.take_along_axis(odds, codes[:, None], axis=1)
-    confidence = 1 / np.exp(odds - best).sum(axis=1)
+    confidence = 1 / (np.exp(odds - best) @ np.ones(odds.shape[1]))
     return block.holding(Points({"code": codes, "confidence": confidence}))
 
 

@@ -15,7 +15,7 @@ from riemdask.stats.centres import group_centres
 from riemdask.stats.distance import to_each
 from riemdask.stats.mean import in_order
 from riemdask.stats.nearest import pruned_divergences
-from riemdask.stats.screening import flag_failures
+from riemdask.stats.screening import flag_failures, have_nan
 
 _FEW = 64
 
@@ -40,7 +40,7 @@ class ByCentroids(OnSpace, Labeller):
         return self.classify(block) if len(block) > _FEW else super().classify(block)
 
     def _odds(self, block: Block, table: Array) -> Block:
-        return flag_failures(self.space, block, np.isnan(table.sum(axis=1))).holding(-table)
+        return flag_failures(self.space, block, have_nan(table)).holding(-table)
 
     def transform(self, X: AnyArray) -> AnyArray:
         """The distance from each point to each centroid, (..., class)."""

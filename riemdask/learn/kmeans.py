@@ -177,8 +177,10 @@ class KMeans(ClusterMixin, ByCentroids):
             if k in clusters:
                 weight, sums, sample = clusters[k]
                 weights = sample_weights(sample)
-                curvature = sample.block.values, weights / weights.sum()
-                moved.append(space.step(start.centres[k], divided(sums, weight), *curvature))
+                curvature = space.curvature(
+                    sample.block.values, weights / weights.sum(), start.centres[k]
+                )
+                moved.append(space.step(start.centres[k], divided(sums, weight), curvature))
             else:
                 moved.append(far.block.values[spare])
                 spare += 1

@@ -22,6 +22,8 @@ from riemdask.status import Tally
 TOLERANCE = 1e-8
 MAX_PASSES = 100
 _MAX_SETBACKS = 6
+_CURVATURE_HOLDS = 0.3  # How far the centre may move before the curvature is taken again.
+_ALL_UP_TO = 2048  # So few points are kept after the first pass.
 
 
 @dataclass(frozen=True)
@@ -43,11 +45,24 @@ class Centre:
 class _Descent:
     """The search for one centre. A step that makes things worse is halved."""
 
-    def __init__(self, space: Space, start: Point, sample: Stack, weights: Array) -> None:
+    def __init__(self, space: Space, sample: Stack, weights: Array, curved: int) -> None:
+        """The first `curved` points of the sample, which is in random order, give the curvature."""
         self.space, self.sample, self.weights = space, sample, weights / weights.sum()
-        self.trial = start
-        self.best = Centre(start, math.inf, len(weights), 0, math.inf, "max_passes")
+        self.curved, self.curvature, self.moved = curved, None, math.inf
+        self.trial = space.start(sample, self.weights)
+        self.restart()
+
+    def restart(self) -> None:
+        """Go on from here with other points."""
+        self.best = Centre(self.trial, math.inf, len(self.weights), 1, math.inf, "max_passes")
         self.setbacks = 0
+
+    def settle(self, tolerance: float, max_steps: int) -> Centre:
+        """Find the centre of the sample."""
+        for _ in range(max_steps):
+            if self.advance(1.0, self.space.sums(self.sample, self.weights, self.trial), tolerance):
+                break
+        return self.best
 
     def advance(self, weight: float, sums: Sums, tolerance: float) -> bool:
         """Take in the sums at `trial`, and choose the next one. True when there is none."""
@@ -60,7 +75,12 @@ class _Descent:
             if norm <= tolerance:
                 self.best = replace(self.best, stop="converged")
                 return True
-            self.trial = self.space.step(self.trial, means, self.sample, self.weights)
+            if self.moved > _CURVATURE_HOLDS:
+                points, weights = self.sample[: self.curved], self.weights[: self.curved]
+                self.curvature = self.space.curvature(points, weights / weights.sum(), self.trial)
+                self.moved = 0.0
+            self.trial = self.space.step(self.trial, means, self.curvature)
+            self.moved += norm
             return False
         if math.isinf(self.best.gradient_norm):
             raise InputError(
@@ -73,22 +93,6 @@ class _Descent:
             return True
         self.trial = self.space.geodesic(self.best.point, self.trial, 0.5)
         return False
-
-
-def centre_of(
-    space: Space,
-    points: Stack,
-    weights: Array,
-    tolerance: float = TOLERANCE,
-    max_steps: int = MAX_PASSES,
-) -> Centre:
-    """The centre of good points in memory."""
-    weights = weights / weights.sum()
-    descent = _Descent(space, space.start(points, weights), points, weights)
-    for _ in range(max_steps):
-        if descent.advance(1.0, space.sums(points, weights, descent.trial), tolerance):
-            break
-    return replace(descent.best, passes=1)
 
 
 def group_centres(
@@ -112,10 +116,14 @@ def group_centres(
         for group, sample in samples.items():
             values, weights = sample.block.values, sample_weights(sample)
             if sample.is_everything:
-                centres[group] = centre_of(space, values, weights, tolerance, max_passes - 1)
+                even = weights.max() <= 4 * weights.min()
+                curved = max(64, len(weights) // 6) if even else len(weights)
+                descent = _Descent(space, values, weights, curved)
+                centres[group] = descent.settle(tolerance, max_passes - 1)
             else:
-                start = centre_of(space, values, weights, 0.05, 4).point
-                descents[group] = _Descent(space, start, values, weights)
+                descents[group] = descent = _Descent(space, values, weights, len(weights))
+                descent.settle(0.05, 4)
+                descent.restart()
         for passes in range(2, max_passes + 1):
             if not descents:
                 break
@@ -132,7 +140,9 @@ def group_centres(
 
 def _sample_size(points: Collection) -> int:
     values = sum(math.prod(part.shape[1:]) for part in parts_of(points.empty.values)) or 1
-    return max(128, min(max(1024, points.size // 16), 2**20 // values))
+    # The start's error and the steps' each fall as the root of the size; 5 passes take about 6000.
+    wanted = min(max(_ALL_UP_TO, points.size // 4), max(6144, points.size // 50), 16_384)
+    return max(256, min(wanted, 2**23 // values))
 
 
 def draw_samples(

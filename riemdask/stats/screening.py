@@ -21,6 +21,12 @@ def frame_of(points: Any, space: Space) -> Frame:
     return frame
 
 
+def have_nan(rows: Array) -> Array:
+    """Whether each row holds a NaN. A product is far faster than NumPy's sum along a short axis."""
+    failed: Array = np.isnan(rows @ np.ones(rows.shape[1]))
+    return failed
+
+
 def flag_failures(space: Space, block: Block, failed: Array) -> Block:
     """Give each point on which the space `failed` the status that says why."""
     if not failed.any():

@@ -124,6 +124,19 @@ def test_blocks_of_very_different_scale_keep_their_own_precision():
     assert_allclose(rd.distance(stack, np.eye(8)), exact, rtol=0, atol=1e-11)
 
 
+@pytest.mark.parametrize("size", [2, 5, 14])
+def test_logarithms_are_right_for_every_rule_and_past_them(size):
+    spectra = np.geomspace(1, 1e8, 400)[:, None] ** np.linspace(-0.5, 0.5, size)
+    diagonal = spectra[:, None] * np.eye(size)
+    assert_allclose(
+        spectral.logm(diagonal), np.log(spectra)[:, None] * np.eye(size), rtol=0, atol=1e-13
+    )
+    rotations = np.linalg.qr(matrices(400, size))[0]
+    expected = (rotations * np.log(spectra)[:, None]) @ rotations.mT
+    errors = abs(spectral.logm(rotations @ diagonal @ rotations.mT) - expected).max(axis=(1, 2))
+    assert (errors < 1e-13 + 1e-15 * spectra[:, -1] ** 2).all()
+
+
 def test_a_result_does_not_depend_on_its_neighbours():
     stack = np.concatenate([*traps().values(), np.full((9, 8, 8), np.nan), -matrices(9, 8)])
     stack = stack[np.random.default_rng(0).permutation(len(stack))]
