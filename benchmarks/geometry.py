@@ -88,13 +88,13 @@ def estimators():
             speed(ours, partial(covariances, signals[:count], peer, **options), 1e-6),
         )
 
-    points = rd.Covariance().transform(signals)
+    points = rd.Covariance().transform(signals[:2000])
     # pyRiemann 0.12 seeds through a private method that scikit-learn 1.10 has changed.
     with patch("pyriemann.clustering._init_centroids", random_seeds):
         (fast, slow), models = race(
             lambda: rd.KMeans(9, n_init=2, tolerance=1e-4).fit(points),
             lambda: Kmeans(9, n_init=2, tol=1e-4, random_state=0).fit(points),
-            repeats=2,
+            repeats=1,
         )
     ours, peer = ((model.transform(points).min(axis=1) ** 2).sum() for model in models)
     row(f"k-means, inertia {ours / peer:.3f} of the peer's", f"{slow / fast:.1f}")

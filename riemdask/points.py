@@ -76,6 +76,8 @@ def assemble(like: Any, parts: list[AnyArray], item_ndim: int = 1) -> Any:
 
 def map_parts(function: Callable[..., AnyArray], *values: Any, item_ndim: int = 1) -> Any:
     """Apply a function to the matching parts of plain or composite points."""
+    if not isinstance(values[0], Points):
+        return function(*values)
     return assemble(values[0], list(map(function, *map(parts_of, values), strict=True)), item_ndim)
 
 

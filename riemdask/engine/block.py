@@ -55,11 +55,11 @@ class Block:
 
     def good(self) -> Self:
         """The items with no fault."""
-        return self[self.status == 0] if self.status.any() else self
+        return self[self.status == 0] if np.count_nonzero(self.status) else self
 
     def holding(self, values: Any) -> Self:
         """The same items with new values, which are NaN for the bad ones. Takes over `values`."""
-        if self.status.any():
+        if np.count_nonzero(self.status):
             for part in parts_of(values):
                 if part.dtype.kind in "fc":
                     part[self.status != 0] = np.nan
@@ -69,7 +69,7 @@ class Block:
 
     def flag(self, bad: Array, status: Status, note: str = "") -> Self:
         """Give `status` to the items marked `bad`, unless they already have a fault."""
-        if not bad.any() or not (fresh := bad & (self.status == 0)).any():
+        if not np.count_nonzero(bad) or not (fresh := bad & (self.status == 0)).any():
             return self
         flagged = np.where(fresh, np.uint8(status), self.status)
         return replace(self, status=flagged, note=self.note or note)
@@ -101,19 +101,23 @@ class Block:
 
     def map(self, function: Callable[[Block], Block]) -> Block:
         """Apply a function that keeps the items, batch by batch."""
-        start, note = 0, ""
-        for batch in map(function, self.batches()):
+        start, note, values = 0, "", None
+        status = np.empty_like(self.status)
+        for given in self.batches():
+            batch = function(given)
             if len(batch) == len(self):
                 return batch
-            if not start:
-                status = np.empty_like(self.status)
+            rows = slice(start, start := start + len(batch))
+            status[rows], note = batch.status, note or batch.note
+            if batch.values is given.values and type(self) is Block and values is None:
+                continue  # The function only sets statuses.
+            if values is None:
                 values = map_parts(
                     lambda part: np.empty((len(self), *part.shape[1:]), part.dtype), batch.values
                 )
-            rows = slice(start, start := start + len(batch))
-            status[rows], note = batch.status, note or batch.note
             for whole, part in zip(parts_of(values), parts_of(batch.values), strict=True):
                 whole[rows] = part
+        values = self.values if values is None else values
         return Block(values, status, self.index, self.columns, batch.dates, batch.nodata, note)
 
     def __add__(self, other: Self) -> Self:

@@ -35,8 +35,8 @@ class Collection:
     source: Block | da.Array
     """One block, or a Dask array, cut along the item axes only, whose every chunk is a `Block`."""
     shape: tuple[int, ...]
-    empty: Block
-    """The source without its items: running the steps on it gives the result's shapes."""
+    nothing: Block | None = None
+    """For a lazy source, a block like its own with no items."""
     steps: tuple[Step, ...] = ()
 
     @classmethod
@@ -53,16 +53,16 @@ class Collection:
         """Wrap NumPy or Dask arrays, or `Points`. `status` and `columns` have the item axes."""
         parts, columns = parts_of(values), columns or {}
         shape = parts[0].shape[:item_ndim]
-        if any(math.isnan(size) for part in parts for size in part.shape):
-            raise InputError("The Dask array has unknown sizes. Call its compute_chunk_sizes().")
         arrays = [*parts, *columns.values(), *([] if status is None else [status])]
         layout = _Layout(
             assemble(values, [None] * len(parts)), tuple(columns), shape, dates, nodata
         )
         if not any(isinstance(array, da.Array) for array in arrays):
             block = layout(None, *arrays)
-            return cls(block, shape, block[:0])
+            return cls(block, shape)
 
+        if any(math.isnan(size) for part in parts for size in part.shape):
+            raise InputError("The Dask array has unknown sizes. Call its compute_chunk_sizes().")
         first = next(array for array in arrays if isinstance(array, da.Array))
         chunks = whole_items(first, item_ndim).chunks[:item_ndim]
         axes = tuple(range(item_ndim))
@@ -82,6 +82,11 @@ class Collection:
         return not isinstance(self.source, Block)
 
     @property
+    def empty(self) -> Block:
+        """The source without its items."""
+        return self.source[:0] if self.nothing is None else self.nothing
+
+    @property
     def size(self) -> int:
         return math.prod(self.shape)
 
@@ -92,7 +97,7 @@ class Collection:
 
     def map(self, step: Step) -> Self:
         """Add a step. It is given batches of items, and returns the same items in order."""
-        return type(self)(self.source, self.shape, self.empty, (*self.steps, step))
+        return type(self)(self.source, self.shape, self.nothing, (*self.steps, step))
 
     def joined(
         self, array: da.Array, make: Callable[[Block, Array], Block], nothing: Array
@@ -121,7 +126,7 @@ class Collection:
         """Run the steps once, for passes that would each run them again."""
         if not self.is_lazy:
             block = _apply(self.steps, None, self.source)
-            yield type(self)(block, self.shape, block[:0])
+            yield type(self)(block, self.shape)
             return
         template = self.template
         item_bytes = sum(p.itemsize * math.prod(p.shape[1:]) for p in parts_of(template.values))
@@ -138,7 +143,7 @@ class Collection:
         ndim = len(self.shape)
         if isinstance(self.source, Block):
             block = _apply(self.steps, None, self.source)
-            if consequence and block.status.any():
+            if consequence and np.count_nonzero(block.status):
                 if self.shape != (1,):
                     block.tally().require_some()
                 _warn(self.source, block, consequence)

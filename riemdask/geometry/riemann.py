@@ -12,6 +12,7 @@ from riemdask.kernels.hermitian import adjoint, symmetrize, unpack
 
 _CONJUGATE_GRADIENTS = 20
 _FEWEST_TO_PRUNE = 4
+_MARGIN = 1 - 1e-4
 _WIDE = math.log(2e5)
 
 
@@ -31,7 +32,7 @@ class AffineInvariant(PositiveDefinite):
 
     def divergence(self, points: Array, other: Array) -> Array:
         squares, spreads = spectral.log_norms(points, whitener_of(other))
-        if (wide := spreads > _WIDE).any():
+        if np.count_nonzero(wide := spreads > _WIDE):
             rows = points[wide]
             squares[wide] = self.paired_divergence(rows, np.broadcast_to(other, rows.shape))
         return squares
@@ -60,9 +61,13 @@ class AffineInvariant(PositiveDefinite):
         anchor = self.exp(self.log(centres, anchor).mean(axis=0, keepdims=True), anchor)
         whitener = whitener_of(anchor[0].astype(dtype))
         own, theirs = (spectral.logm(x, whitener, packed=True) for x in (points, centres))
-        norms = squared_norms(own)[:, None] + squared_norms(theirs)
-        # The margin covers the rounding of the logarithms. A bound that failed rules nothing out.
-        bounds: Array = np.fmax((1 - 1e-4) * norms - 2 * own @ theirs.T, 0)
+        # ‖a − b‖² as one product. The margin covers the rounding of the logarithms.
+        left = np.column_stack([own, _MARGIN * squared_norms(own), np.ones(len(own))])
+        right = np.column_stack(
+            [-2 * theirs, np.ones(len(theirs)), _MARGIN * squared_norms(theirs)]
+        )
+        bounds: Array = left @ right.T
+        bounds[np.isnan(bounds[:, 0])] = 0  # A bound that failed rules nothing out.
         return bounds
 
     def align(self, points: Array, centre: Array, target: Array, factor: float) -> Array:

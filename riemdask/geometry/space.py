@@ -125,7 +125,7 @@ class Space(ABC):  # noqa: B024  (a subclass gives either log and exp, or the me
     def align(self, points: Stack, centre: Point, target: Point, factor: float) -> Stack:
         """Carry points from around `centre` to around `target`, and stretch them by `factor`.
 
-        Reflecting at the centre and then at the midpoint is parallel transport in a symmetric space.
+        In a symmetric space, reflecting at the centre and then the midpoint is parallel transport.
         """
         middle = self.geodesic(centre, target, 0.5)
         reflected = self.exp(-factor * self.log(points, centre), centre)

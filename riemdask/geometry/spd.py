@@ -12,21 +12,25 @@ from riemdask.kernels.hermitian import adjoint, symmetrize
 
 
 def power(matrix: Array, exponent: float) -> Array:
-    """A power of one positive definite matrix.
-
-    The polar form of the Cholesky factor squares no condition number, and so serves channels in
-    units as far apart as teslas and volts.
-    """
-    order = np.argsort(-matrix.diagonal().real)
-    vectors, values, _ = np.linalg.svd(np.linalg.cholesky(matrix[order[:, None], order]))
-    vectors = vectors[np.argsort(order)]
-    result: Array = (vectors * values ** (2 * exponent)) @ adjoint(vectors)
+    """A power of one positive definite matrix."""
+    lapack = scipy.linalg.lapack
+    values, vectors, _ = (lapack.zheevd if matrix.dtype.kind == "c" else lapack.dsyevd)(matrix)
+    if not values[0] > 1e-3 * values[-1]:
+        # The Cholesky factor has the root of the condition number. Graded by size, it also serves
+        # channels in units as far apart as teslas and volts.
+        order = np.argsort(-matrix.diagonal().real)
+        vectors, roots, _ = np.linalg.svd(np.linalg.cholesky(matrix[order[:, None], order]))
+        values, vectors = roots**2, vectors[np.argsort(order)]
+    result: Array = (vectors * values**exponent) @ adjoint(vectors)
     return result
 
 
 def whitener_of(matrix: Array) -> Array:
     """Lower-triangular W with W M Wᴴ = I, for one matrix that is known to be positive definite."""
-    factor_of, invert = scipy.linalg.get_lapack_funcs(("potrf", "trtri"), (matrix,))
+    lapack, is_complex = scipy.linalg.lapack, matrix.dtype.kind == "c"
+    factor_of, invert = (
+        (lapack.zpotrf, lapack.ztrtri) if is_complex else (lapack.dpotrf, lapack.dtrtri)
+    )
     whitener: Array = invert(factor_of(matrix, lower=True)[0], lower=True)[0]
     return whitener
 

@@ -25,7 +25,8 @@ Output = Annotated[NDArray[Any], types.Array(types.float64, 2, "C")]
 
 def kernel[F: Callable[..., Any]](function: F) -> F:
     """Mark a function that only compiled code calls."""
-    compiled: F = numba.njit(no_cpython_wrapper=True, **_OPTIONS)(function)
+    # Only entries allocate. Without reference counts here, calls cost no atomic operations.
+    compiled: F = numba.njit(no_cpython_wrapper=True, _nrt=False, **_OPTIONS)(function)
     return compiled
 
 

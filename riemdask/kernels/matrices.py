@@ -82,7 +82,8 @@ def scalars(_: Any, array: Any) -> Any:
 
     def emit(context: Any, builder: Any, signature: Any, args: Any) -> Any:
         source = context.make_array(array)(context, builder, args[0])
-        context.nrt.incref(builder, array, args[0])
+        if context.enable_nrt:
+            context.nrt.incref(builder, array, args[0])
         rows, columns = cgutils.unpack_tuple(builder, source.shape)
         sizes = rows, columns, columns, rows.type(1)
         return _build(context, builder, signature.return_type, source.meminfo, source.data, *sizes)
@@ -96,7 +97,8 @@ def transposed(_: Any, matrix: Any) -> Any:
 
     def emit(context: Any, builder: Any, signature: Any, args: Any) -> Any:
         a = _fields(context, builder, matrix, args[0])
-        context.nrt.incref(builder, matrix, args[0])
+        if context.enable_nrt:
+            context.nrt.incref(builder, matrix, args[0])
         sizes = a.columns, a.rows, a.column_step, a.row_step
         return _build(context, builder, matrix, a.meminfo, a.data, *sizes)
 

@@ -10,6 +10,7 @@ from typing import Annotated, Any
 import numpy as np
 from llvmlite import ir
 from numba import types
+from numba.core import cgutils
 from numba.extending import intrinsic
 
 from riemdask.arrays import Array
@@ -78,13 +79,31 @@ def _load(_: Any, address: Any, stride: Any, last: Any, code: Any) -> Any:
     return lane(types.int64, types.int64, types.int64, types.int64), emit
 
 
+@intrinsic
+def _prefetch(_: Any, address: Any) -> Any:
+    """Ask for a line to be brought near. Any address will do: a prefetch cannot fault."""
+
+    def emit(context: Any, builder: Any, signature: Any, args: Any) -> None:
+        word, pointer = ir.IntType(32), ir.IntType(8).as_pointer()
+        kind = ir.FunctionType(ir.VoidType(), [pointer, word, word, word])
+        function = cgutils.get_or_insert_function(builder.module, kind, "llvm.prefetch.p0")
+        builder.call(function, [builder.inttoptr(args[0], pointer), word(0), word(2), word(1)])
+
+    return types.none(types.int64), emit
+
+
 @kernel
 def gather(stack: Stack, start: int, out: Matrix) -> None:
     """Read `WIDTH` items from `start` on into the top left of `out`."""
     count, rows, columns, address, item_stride, row_stride, column_stride, code = stack
     address += start * item_stride
+    # Side by side, `WIDTH` items are more streams than the processor follows by itself.
+    ahead, step = address + WIDTH * item_stride, WIDTH * item_stride // (rows * columns)
     for i in range(rows):
         for j in range(columns):
+            _prefetch(ahead)
+            _prefetch(ahead + step // 2)
+            ahead += step
             at = address + i * row_stride + j * column_stride
             out[i, j] = _load(at, item_stride, count - 1 - start, code)
 

@@ -115,7 +115,7 @@ class Align(OnSpace, Transformer):
         return frame.wrap(result, tuple(axes), axes)
 
     def for_pixels(self, points: Collection) -> Self:
-        """A copy for the pixels of a map, whose column "group" holds their zones if there are any."""
+        """A copy for the pixels of a map, whose column "group" holds their zones, if any."""
         if self.method == "zscore":
             return self._using({})
         centres = group_centres(points, self.space, warn=False)

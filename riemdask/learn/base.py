@@ -36,14 +36,16 @@ class Labeller(Estimator):
         """`Points` with the parts `code`, the place of the likeliest class, and `confidence`."""
         return best_of(self.log_odds(block))
 
-    def _choose(self, block: Block) -> Block:
-        """As `classify`, where only the codes are wanted."""
-        return self.classify(block)
+    def _leading_odds(self, block: Block) -> Block:
+        """As `log_odds`, where only the greatest of each item need be exact."""
+        return self.log_odds(block)
 
     def predict(self, X: AnyArray) -> AnyArray:
         """The class of each item; lazily if `X` is lazy. A bad item gets "", −1 or NaN."""
         frame = self._matched(X)
-        items = frame.collect().map(copy.copy(self)._choose).map(partial(_name, self.classes_))
+        items = (
+            frame.collect().map(copy.copy(self)._leading_odds).map(partial(_name, self.classes_))
+        )
         return frame.wrap(items.result("have no label"))
 
     def predict_proba(self, X: AnyArray) -> AnyArray:
@@ -119,4 +121,4 @@ def _name(classes: Array, block: Block) -> Block:
         no_label = np.array([-1 if -1 not in classes else classes.min() - 1], np.int64)
         classes = classes if classes.dtype.kind == "f" else classes.astype(np.int64)
     names = np.concatenate([classes, no_label])
-    return block.holding(names[np.where(block.status == 0, block.values.code, -1)])
+    return block.holding(names[np.where(block.status == 0, block.values.argmax(axis=1), -1)])

@@ -33,11 +33,16 @@ class ByCentroids(OnSpace, Labeller):
 
     def classify(self, block: Block) -> Block:
         """The class is exact. The confidence is a lower bound, as far classes are only bounded."""
-        table = pruned_divergences(self.space, block.values, self.centroids_, -self.log_priors_)
-        return best_of(self._odds(block, table))
+        return best_of(self._pruned(block))
 
-    def _choose(self, block: Block) -> Block:
-        return self.classify(block) if len(block) > _FEW else super().classify(block)
+    def _leading_odds(self, block: Block) -> Block:
+        return self._pruned(block) if len(block) > _FEW else self.log_odds(block)
+
+    def _pruned(self, block: Block) -> Block:
+        offsets = -self.log_priors_
+        return self._odds(
+            block, pruned_divergences(self.space, block.values, self.centroids_, offsets)
+        )
 
     def _odds(self, block: Block, table: Array) -> Block:
         return flag_failures(self.space, block, have_nan(table)).holding(-table)

@@ -112,8 +112,8 @@ class KMeans(ClusterMixin, ByCentroids):
             self._learn_channels(frame)
             self.__dict__.pop("labels_", None)
             if not kept.is_lazy:
-                chosen, status = kept.map(self._choose).result(None)
-                self.labels_ = np.where(status == 0, chosen.code, -1)
+                odds, status = kept.map(self._leading_odds).result(None)
+                self.labels_ = np.where(status == 0, odds.argmax(axis=-1), -1)
         return self
 
     def fit_predict(self, X: AnyArray, y: Any = None, sample_weight: Any = None) -> AnyArray:

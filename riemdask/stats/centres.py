@@ -22,6 +22,7 @@ from riemdask.status import Tally
 TOLERANCE = 1e-8
 MAX_PASSES = 100
 _MAX_SETBACKS = 6
+_FEWEST_CURVED = 64
 _CURVATURE_HOLDS = 0.3  # How far the centre may move before the curvature is taken again.
 _ALL_UP_TO = 2048  # So few points are kept after the first pass.
 
@@ -46,14 +47,13 @@ class _Descent:
     """The search for one centre. A step that makes things worse is halved."""
 
     def __init__(self, space: Space, sample: Stack, weights: Array, curved: int) -> None:
-        """The first `curved` points of the sample, which is in random order, give the curvature."""
         self.space, self.sample, self.weights = space, sample, weights / weights.sum()
-        self.curved, self.curvature, self.moved = curved, None, math.inf
         self.trial = space.start(sample, self.weights)
-        self.restart()
+        self.restart(curved)
 
-    def restart(self) -> None:
-        """Go on from here with other points."""
+    def restart(self, curved: int) -> None:
+        """Start afresh from `trial`, with the curvature of the sample's first `curved` points."""
+        self.curved, self.curvature, self.moved = curved, None, math.inf
         self.best = Centre(self.trial, math.inf, len(self.weights), 1, math.inf, "max_passes")
         self.setbacks = 0
 
@@ -117,13 +117,13 @@ def group_centres(
             values, weights = sample.block.values, sample_weights(sample)
             if sample.is_everything:
                 even = weights.max() <= 4 * weights.min()
-                curved = max(64, len(weights) // 6) if even else len(weights)
+                curved = max(_FEWEST_CURVED, len(weights) // 8) if even else len(weights)
                 descent = _Descent(space, values, weights, curved)
                 centres[group] = descent.settle(tolerance, max_passes - 1)
             else:
-                descents[group] = descent = _Descent(space, values, weights, len(weights))
-                descent.settle(0.05, 4)
-                descent.restart()
+                descents[group] = descent = _Descent(space, values, weights, _FEWEST_CURVED)
+                descent.settle(0.1, 4)
+                descent.restart(len(weights))
         for passes in range(2, max_passes + 1):
             if not descents:
                 break

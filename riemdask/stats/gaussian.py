@@ -51,7 +51,7 @@ class RiemannianGaussian:
 
     @classmethod
     def fit(cls, points: AnyArray, *, weights: Any = None) -> Self:
-        """Maximum likelihood from matrices (..., p, p): their mean, and the σ of their dispersion."""
+        """Maximum likelihood from matrices (..., p, p): the mean, and σ from the dispersion."""
         centre = mean(points, weights=weights, diagnostics=True)
         if centre.dispersion < 1e-24:
             raise InputError("The matrices are all the same. A fit needs at least two that differ.")

@@ -1,9 +1,12 @@
 """The nearest of several centres, exactly, without most of the distances."""
 
+import itertools
+
 import numpy as np
 
 from riemdask.arrays import Array
 from riemdask.geometry.space import Space, Stack
+from riemdask.points import map_parts
 
 
 def pruned_divergences(space: Space, points: Stack, centres: Stack, offsets: Array) -> Array:
@@ -17,17 +20,22 @@ def pruned_divergences(space: Space, points: Stack, centres: Stack, offsets: Arr
         exact: Array = space.divergences(points, centres) + offsets
         return exact
     table += offsets
-    first = table.argmin(axis=1)
-    wanted = first[:, None] == np.arange(len(centres))
-    _measure(space, points, centres, offsets, wanted, table)
-    best = np.take_along_axis(table, first[:, None], axis=1)
-    _measure(space, points, centres, offsets, (table <= best) & ~wanted, table)
+    rows, first = np.arange(len(table)), table.argmin(axis=1)
+    best = _measure(space, points, centres, rows, first) + offsets[first]
+    table[rows, first] = np.inf
+    close, rivals = np.divmod(np.flatnonzero(table <= best[:, None]), len(centres))
+    table[rows, first] = best
+    table[close, rivals] = _measure(space, points, centres, close, rivals) + offsets[rivals]
     return table
 
 
-def _measure(
-    space: Space, points: Stack, centres: Stack, offsets: Array, wanted: Array, table: Array
-) -> None:
-    for k in np.flatnonzero(wanted.any(axis=0)).tolist():
-        rows = np.flatnonzero(wanted[:, k])
-        table[rows, k] = space.divergence(points[rows], centres[k]) + offsets[k]
+def _measure(space: Space, points: Stack, centres: Stack, rows: Array, columns: Array) -> Array:
+    """The divergence of each listed point from its listed centre."""
+    order = np.argsort(columns.astype(np.uint16), kind="stable")
+    ends = np.bincount(columns).cumsum().tolist()
+    ordered = map_parts(lambda part: part.take(rows[order], axis=0), points)
+    divergences = np.empty(len(rows))
+    for k, (start, end) in enumerate(itertools.pairwise([0, *ends])):
+        if end > start:
+            divergences[order[start:end]] = space.divergence(ordered[start:end], centres[k])
+    return divergences

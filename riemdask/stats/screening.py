@@ -29,7 +29,7 @@ def have_nan(rows: Array) -> Array:
 
 def flag_failures(space: Space, block: Block, failed: Array) -> Block:
     """Give each point on which the space `failed` the status that says why."""
-    if not failed.any():
+    if not np.count_nonzero(failed):
         return block
     block = block.flag(failed & ~are_finite(block.values), Status.NO_DATA)
     outside = failed & (block.status == 0)
