@@ -4,6 +4,7 @@ import numpy as np
 
 from riemdask.arrays import Array
 from riemdask.geometry.space import Space
+from riemdask.points import in_double
 
 
 class Euclidean(Space):
@@ -12,9 +13,8 @@ class Euclidean(Space):
     closed_form = True
 
     def log(self, points: Array, base: Array) -> Array:
-        return np.where(np.isfinite(points), points, np.nan) - base.astype(
-            np.result_type(base, float)
-        )
+        vectors: Array = np.where(np.isfinite(points), points, np.nan) - in_double(base)
+        return vectors
 
     def exp(self, vectors: Array, base: Array) -> Array:
         points: Array = base + vectors

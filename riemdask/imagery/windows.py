@@ -104,7 +104,7 @@ class Window(Transformer):
         count = frame.values.shape[-2]
         require(
             self.time == "samples" or count == self.n_dates_,
-            f"The input has {count} dates, and the model takes each of {self.n_dates_} as channels. "
+            f"The input has {count} dates, and the model has {self.n_dates_} as channels. "
             "Give it as many, or train again.",
         )
 

@@ -32,8 +32,8 @@ def cluster_map(
 ) -> xr.Dataset:
     """Fit k-means to about `max_pixels` random pixels, and label all pixels lazily.
 
-    By default, the window is the least that gives three times as many samples as bands, and more than
-    16 bands are reduced to 8 principal components.
+    By default, the window is the least that gives three samples per band, and more than 16 bands
+    are reduced to 8 principal components.
     """
     dates, bands, height, width = tiled(cube).shape
     if components or bands > _MOST_BANDS:

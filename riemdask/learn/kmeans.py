@@ -99,7 +99,7 @@ class KMeans(ClusterMixin, ByCentroids):
             sample = draw_samples(kept, size, self.random_state)[0]
             require(
                 sample.population >= self.n_clusters,
-                f"{sample.population} points cannot make {self.n_clusters} clusters. Ask for fewer.",
+                f"{sample.population} points cannot make {self.n_clusters} clusters. Use fewer.",
             )
             values, weights = sample.block.values, sample_weights(sample)
             seeds = [self._seed(values, weights, random) for _ in range(self.n_init)]
@@ -123,7 +123,7 @@ class KMeans(ClusterMixin, ByCentroids):
     def _accept(self, best: _Start) -> None:
         require(
             best.sizes.all(),
-            f"The points have fewer than {self.n_clusters} distinct values. Ask for fewer clusters.",
+            f"The points have fewer than {self.n_clusters} distinct values. Use fewer clusters.",
         )
         if best.shift > max(self.tolerance, 1e-16):
             warnings.warn(

@@ -87,7 +87,7 @@ class RiemannianGaussian:
         )
 
     def sample(self, count: int, seed: int | np.random.Generator | None = None) -> Array:
-        """Matrices (count, p, p), each from a Metropolis chain of its own on the log-eigenvalues."""
+        """Matrices (count, p, p), each from its own Metropolis chain on the log-eigenvalues."""
         random, size = np.random.default_rng(seed), len(self.mean)
         logs = self._log_eigenvalues(count, size, random)
         rotations = ortho_group.rvs(size, count, random).reshape(count, size, size)
