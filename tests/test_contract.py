@@ -110,8 +110,10 @@ def test_a_bad_item_leaves_its_neighbours_alone(case):
     expected = np.insert(output(estimator, np.delete(points, 5, axis=0)), 5, np.nan, axis=0)
     spoilt = points.copy()
     spoilt[5] = np.nan
+    # Align finds a mean in each call, to a gradient norm of 1e-8.
+    tolerance = 1e-8 if isinstance(estimator, rd.Align) else 1e-12
     with pytest.warns(rd.BadItemsWarning, match="1 of 120"):
-        assert_allclose(output(estimator, spoilt), expected, atol=1e-12)
+        assert_allclose(output(estimator, spoilt), expected, atol=tolerance)
     with pytest.raises(rd.InputError, match="None of the 120 items"):
         output(estimator, spoilt * np.nan)
 

@@ -43,7 +43,10 @@ def cluster(address: str | None = None, workers: int | None = None) -> Iterator[
         "dashboard_address": None,
         "scheduler_kwargs": {"dashboard_address": "127.0.0.1:0"},
     }
-    with Client(address) if address else Client(**local):
+    # Dask has its workers give memory back at once, and each batch would fault it in again.
+    heap = {"MALLOC_TRIM_THRESHOLD_": 2**27, "MALLOC_MMAP_THRESHOLD_": 2**25}
+    settings = {f"distributed.nanny.pre-spawn-environ.{name}": size for name, size in heap.items()}
+    with dask.config.set(settings), Client(address) if address else Client(**local):
         yield
 
 

@@ -167,9 +167,7 @@ class Covariance(Transformer):
             return fitted.holding(fitted.values.scatter)
         is_complex = block.values.dtype.kind == "c"
         items = interleave(block.values) if is_complex else block.values
-        moments = sample_moments(
-            items, block.nodata, bool(self.center), self.method == "ledoit_wolf"
-        )
+        moments = sample_moments(items, block.nodata, bool(self.center), self.method != "sample")
         block = block.flag(moments.count == 0, Status.NO_DATA)
         block = block.flag(moments.count <= bool(self.center), Status.TOO_FEW_SAMPLES)
         block = block.flag(moments.trace == 0, Status.CONSTANT)

@@ -26,13 +26,14 @@ class SampleMoments:
     concentration: Array
     """tr S² / (tr S)²."""
     kurtosis: Array
-    """mean ‖x‖⁴ / (tr S)², if the `fourth` moment was asked for."""
+    """mean ‖x‖⁴ / (tr S)²."""
 
 
-def sample_moments(items: Array, nodata: float, center: bool, fourth: bool) -> SampleMoments:
+def sample_moments(items: Array, nodata: float, center: bool, shrinking: bool) -> SampleMoments:
     """The moments of real items (n, p, samples).
 
-    A sample is missing if any of its channels is not finite or equals `nodata`.
+    The concentration and the kurtosis are for `shrinking` only. A sample is missing if any of
+    its channels is not finite or equals `nodata`.
     """
     count, size, _ = items.shape
     covariances, summary = np.empty((count, size, size)), np.empty((count, 4))
@@ -42,7 +43,7 @@ def sample_moments(items: Array, nodata: float, center: bool, fourth: bool) -> S
             [items],
             nodata,
             center,
-            fourth,
+            shrinking,
             covariances.reshape(count, size * size),
             summary,
         )
@@ -115,7 +116,7 @@ def mean_product(a: Matrix, b: Matrix, count: Lane, out: Matrix) -> None:
 
 @entry
 def _moments(
-    items: Stack, nodata: float, center: bool, fourth: bool, out: Output, out_summary: Output
+    items: Stack, nodata: float, center: bool, shrinking: bool, out: Output, out_summary: Output
 ) -> None:
     size, length = items[1], items[2]
     x, valid, mean = lane_matrix(size, length), lane_matrix(1, length), lane_matrix(1, size)
@@ -132,13 +133,13 @@ def _moments(
         for i in range(size):
             trace += covariance[i, i]
         inverse = 1.0 / trace
-        for i in range(size):
+        for i in range(size if shrinking else 0):
             row = splat(0.0)
             for j in range(size):
                 relative = covariance[i, j] * inverse
                 row += relative * relative
             concentration += row
-        for t in range(length if fourth else 0):
+        for t in range(length if shrinking else 0):
             norm = splat(0.0)
             for i in range(size):
                 norm += x[i, t] * x[i, t]

@@ -16,11 +16,19 @@ from riemdask.arrays import Array
 def as_real(matrices: Array) -> Array:
     """(..., p, q) complex to (..., 2p, 2q) real."""
     *lead, rows, columns = matrices.shape
-    real = np.empty((*lead, rows, 2, columns, 2), matrices.real.dtype)
-    real[..., 0, :, 0] = real[..., 1, :, 1] = matrices.real
-    real[..., 1, :, 0] = matrices.imag
-    real[..., 0, :, 1] = -matrices.imag
+    numbers = np.ascontiguousarray(matrices, np.result_type(matrices, np.complex64))
+    places, signs = _real_form(rows, columns)
+    real = numbers.view(numbers.real.dtype).reshape(*lead, 2 * rows * columns).take(places, axis=-1)
+    real *= signs
     return real.reshape(*lead, 2 * rows, 2 * columns)
+
+
+@functools.cache
+def _real_form(rows: int, columns: int) -> tuple[Array, Array]:
+    """For each entry of the real form: its place among the real and imaginary parts; its sign."""
+    starts = np.kron(2 * np.arange(rows * columns).reshape(rows, columns), np.ones((2, 2), int))
+    places = starts + np.tile([[0, 1], [1, 0]], (rows, columns))
+    return places.ravel(), np.tile([[1.0, -1.0], [1.0, 1.0]], (rows, columns)).ravel()
 
 
 def as_complex(matrices: Array) -> Array:

@@ -18,6 +18,7 @@ from riemdask.stats.nearest import pruned_divergences
 from riemdask.stats.screening import flag_failures, have_nan
 
 _FEW = 64
+_SLACK = 4.0
 
 
 class ByCentroids(OnSpace, Labeller):
@@ -32,17 +33,16 @@ class ByCentroids(OnSpace, Labeller):
         )
 
     def classify(self, block: Block) -> Block:
-        """The class is exact. The confidence is a lower bound, as far classes are only bounded."""
-        return best_of(self._pruned(block))
+        """The class is exact. Classes under 2% as likely are only bounded in the confidence."""
+        return best_of(self._pruned(block, _SLACK))
 
     def _leading_odds(self, block: Block) -> Block:
-        return self._pruned(block) if len(block) > _FEW else self.log_odds(block)
+        return self._pruned(block, 0.0) if len(block) > _FEW else self.log_odds(block)
 
-    def _pruned(self, block: Block) -> Block:
-        offsets = -self.log_priors_
-        return self._odds(
-            block, pruned_divergences(self.space, block.values, self.centroids_, offsets)
-        )
+    def _pruned(self, block: Block, slack: float) -> Block:
+        centres, offsets = self.centroids_, -self.log_priors_
+        table = pruned_divergences(self.space, block.values, centres, offsets, slack)
+        return self._odds(block, table)
 
     def _odds(self, block: Block, table: Array) -> Block:
         return flag_failures(self.space, block, have_nan(table)).holding(-table)

@@ -88,6 +88,14 @@ def test_nearest_centroid_maps_slovenia_as_pyriemann_does(slovenia, data):
     assert (names(rd.predict_map(ours, slovenia)).ravel() == peer.predict(pixels)).mean() >= 0.999
 
 
+def test_pruning_hardly_lowers_the_confidence_of_centroids(centroids, region):
+    gaps = (
+        centroids.predict_proba(region.cube).max("class")
+        - rd.predict_map(centroids, region.cube).confidence
+    )
+    assert -1e-6 < gaps.min() <= gaps.max() < 0.02
+
+
 def test_steps_of_other_libraries_get_the_good_pixels(region, samples):
     forest = RandomForestClassifier(5, random_state=0)
     model = make_pipeline(rd.Covariance("oas"), rd.TangentSpace(), forest).fit(
