@@ -14,9 +14,9 @@ from benchmarks.common import row
 
 
 def measure(*arguments):
-    """The seconds, and the largest resident size in MB that any one process reached."""
+    """The largest resident size in MB that any one process reached."""
     command = [Path(sys.executable).with_name("riemdask"), *map(str, arguments), "--overwrite"]
-    start, peak = time.perf_counter(), 0
+    peak = 0
     process = psutil.Popen(command, stdout=subprocess.DEVNULL)
     while process.poll() is None:
         with suppress(psutil.Error, OSError, IndexError):
@@ -25,11 +25,11 @@ def measure(*arguments):
                 peak = max(peak, int(status.split("VmHWM:")[1].split()[0]))
         time.sleep(0.2)
     assert process.returncode == 0
-    return f"{time.perf_counter() - start:.0f}", f"{peak * 1024 / 1e6:.0f}"
+    return f"{peak * 1024 / 1e6:.0f}"
 
 
 def main():
-    row("Pixels", "Command", "Seconds", "Peak per process, MB", header=True)
+    row("Pixels", "Command", "Peak per process, MB", header=True)
     with tempfile.TemporaryDirectory() as folder:
         cube, model, output = (Path(folder, name) for name in ("c.zarr", "model", "map.tif"))
         for side in 1024, 3240:
@@ -39,9 +39,12 @@ def main():
                 samples = rd.extract_samples(rd.open_cube(cube), region.truth, max_per_class=500)
                 rd.save_model(rd.default_classifier().fit(samples, samples.label), model)
             mapping = "map", cube, "--model", model, "-o", output
-            row(f"{side**2:,}", "map, two workers", *measure(*mapping, "--workers", 2))
-            row(f"{side**2:,}", "map, two threads", *measure(*mapping))
-            row(f"{side**2:,}", "ingest", *measure("ingest", cube, "-o", Path(folder, "d.zarr")))
+            row(f"{side**2:,}", "map, two workers", measure(*mapping, "--workers", 2))
+            row(
+                f"{side**2:,}",
+                "ingest, two threads",
+                measure("ingest", cube, "-o", Path(folder, "d.zarr")),
+            )
 
 
 if __name__ == "__main__":

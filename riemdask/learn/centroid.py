@@ -18,7 +18,6 @@ from riemdask.stats.nearest import pruned_divergences
 from riemdask.stats.screening import flag_failures, have_nan
 
 _FEW = 64
-_SLACK = 4.0
 
 
 class ByCentroids(OnSpace, Labeller):
@@ -26,6 +25,7 @@ class ByCentroids(OnSpace, Labeller):
 
     centroids_: Stack
     log_priors_: Array
+    prune: bool = True
 
     def log_odds(self, block: Block) -> Block:
         return self._odds(
@@ -33,15 +33,16 @@ class ByCentroids(OnSpace, Labeller):
         )
 
     def classify(self, block: Block) -> Block:
-        """The class is exact. Classes under 2% as likely are only bounded in the confidence."""
-        return best_of(self._pruned(block, _SLACK))
+        """The class is exact. Pruned, the confidence is a lower bound of its probability."""
+        return best_of(self._pruned(block))
 
     def _leading_odds(self, block: Block) -> Block:
-        return self._pruned(block, 0.0) if len(block) > _FEW else self.log_odds(block)
+        return self._pruned(block) if len(block) > _FEW else self.log_odds(block)
 
-    def _pruned(self, block: Block, slack: float) -> Block:
-        centres, offsets = self.centroids_, -self.log_priors_
-        table = pruned_divergences(self.space, block.values, centres, offsets, slack)
+    def _pruned(self, block: Block) -> Block:
+        if not self.prune:
+            return self.log_odds(block)
+        table = pruned_divergences(self.space, block.values, self.centroids_, -self.log_priors_)
         return self._odds(block, table)
 
     def _odds(self, block: Block, table: Array) -> Block:
@@ -59,8 +60,7 @@ class NearestCentroid(ByCentroids, Classifier):
     """Give each point (..., p, p) the class whose centre of mass is nearest.
 
     The probability of class k is in proportion to w_k exp(−d²(X, M_k)). This is the minimum
-    distance to mean of Barachant, Bonnet, Congedo and Jutten (2012), on any space. With the
-    affine-invariant metric, `predict` skips the distances that a lower bound rules out.
+    distance to mean of Barachant, Bonnet, Congedo and Jutten (2012), on any space.
 
     Parameters
     ----------
@@ -68,6 +68,9 @@ class NearestCentroid(ByCentroids, Classifier):
         The name of a metric on positive definite matrices, or a `Space`.
     class_weight
         The w_k, by class. Classes count alike whatever their size, so "balanced" changes nothing.
+    prune
+        Whether `predict` and maps skip the distances that a lower bound rules out. That changes no
+        label, but makes a map's `confidence` a lower bound of `predict_proba`.
 
     Attributes
     ----------
@@ -76,10 +79,15 @@ class NearestCentroid(ByCentroids, Classifier):
     """
 
     def __init__(
-        self, metric: str | Space = "riemann", *, class_weight: ClassWeight = None
+        self,
+        metric: str | Space = "riemann",
+        *,
+        class_weight: ClassWeight = None,
+        prune: bool = True,
     ) -> None:
         self.metric = metric
         self.class_weight = class_weight
+        self.prune = prune
 
     def fit(self, X: AnyArray, y: Any, sample_weight: Any = None) -> Self:
         """Find the centres of all classes, in the same passes."""

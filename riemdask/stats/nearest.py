@@ -9,13 +9,11 @@ from riemdask.geometry.space import Space, Stack
 from riemdask.points import map_parts
 
 
-def pruned_divergences(
-    space: Space, points: Stack, centres: Stack, offsets: Array, slack: float = 0.0
-) -> Array:
-    """Divergences (n, k) plus `offsets` (k,). Far ones may be too low.
+def pruned_divergences(space: Space, points: Stack, centres: Stack, offsets: Array) -> Array:
+    """Divergences (n, k) plus `offsets` (k,). Each row's least is exact; others may be too low.
 
     The centre with the least lower bound is measured first. Only a centre whose bound is below
-    that distance plus `slack` is then measured too, and few are.
+    that distance can then still win, and few are.
     """
     table = space.lower_bounds(points, centres)
     if table is None:
@@ -25,7 +23,7 @@ def pruned_divergences(
     rows, first = np.arange(len(table)), table.argmin(axis=1)
     best = _measure(space, points, centres, rows, first) + offsets[first]
     table[rows, first] = np.inf
-    close, rivals = np.divmod(np.flatnonzero(table <= best[:, None] + slack), len(centres))
+    close, rivals = np.divmod(np.flatnonzero(table <= best[:, None]), len(centres))
     table[rows, first] = best
     table[close, rivals] = _measure(space, points, centres, close, rivals) + offsets[rivals]
     return table

@@ -1,3 +1,4 @@
+import copy
 import json
 from collections import Counter
 
@@ -88,12 +89,12 @@ def test_nearest_centroid_maps_slovenia_as_pyriemann_does(slovenia, data):
     assert (names(rd.predict_map(ours, slovenia)).ravel() == peer.predict(pixels)).mean() >= 0.999
 
 
-def test_pruning_hardly_lowers_the_confidence_of_centroids(centroids, region):
-    gaps = (
-        centroids.predict_proba(region.cube).max("class")
-        - rd.predict_map(centroids, region.cube).confidence
-    )
-    assert -1e-6 < gaps.min() <= gaps.max() < 0.02
+def test_pruning_keeps_the_labels_and_bounds_the_confidence(centroids, region):
+    exhaustive = copy.deepcopy(centroids).set_params(nearestcentroid__prune=False)
+    pruned, exact = (rd.predict_map(m, region.cube).compute() for m in (centroids, exhaustive))
+    assert_array_equal(pruned.label, exact.label)
+    assert_allclose(exact.confidence, centroids.predict_proba(region.cube).max("class"), atol=1e-6)
+    assert (pruned.confidence <= exact.confidence + 1e-6).all()
 
 
 def test_steps_of_other_libraries_get_the_good_pixels(region, samples):

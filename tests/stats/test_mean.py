@@ -38,6 +38,13 @@ def test_real_data_sorted_by_class_take_at_most_five_passes(data, source):
     assert gradient_norm(points.values, centre.point.values) <= 1e-8
 
 
+def test_a_large_input_sorted_by_class_takes_five_passes():
+    stack = np.concatenate([matrices(8000, 6, seed) for seed in range(5)])
+    centre = rd.mean(da.from_array(stack, (4000, 6, 6)), diagnostics=True)
+    assert 2 < centre.passes <= 5
+    assert gradient_norm(stack, centre.point) <= 1e-8
+
+
 def test_groups_come_back_labelled():
     stack, subjects = matrices(90, 3), np.repeat(["c", "a", "b"], 30)
     means = rd.mean(rd.as_items(stack, subject=subjects, channels=list("xyz")), groups="subject")
