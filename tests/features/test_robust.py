@@ -86,3 +86,9 @@ def test_failures_get_a_status_and_numbers(method):
         rd.Covariance(method).transform(items[0])
     with pytest.raises(rd.InputError, match=r"still changes by .* after 2 iterations"):
         rd.Covariance(method, max_iter=2).transform(items[2:])
+
+
+@pytest.mark.parametrize("method", ["ledoit_wolf", "tyler"])
+def test_a_long_item_needs_no_matrix_of_samples_by_samples(method):
+    item = np.random.default_rng(0).standard_normal((2, 200_000))  # That matrix would take 320 GB.
+    assert_allclose(rd.Covariance(method, tolerance=1e-4).transform(item), np.eye(2), atol=0.02)
