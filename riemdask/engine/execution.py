@@ -1,5 +1,6 @@
 """Run graphs: on threads by default, on the current `distributed` client if there is one."""
 
+import logging
 import sys
 import threading
 import uuid
@@ -40,6 +41,8 @@ def cluster(address: str | None = None, workers: int | None = None) -> Iterator[
         "n_workers": workers,
         "threads_per_worker": 1,
         "host": "127.0.0.1",
+        # Failures reach the caller anyway; a heartbeat that races the shutdown should not.
+        "silence_logs": logging.CRITICAL,
         "dashboard_address": None,
         "scheduler_kwargs": {"dashboard_address": "127.0.0.1:0"},
     }
