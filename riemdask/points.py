@@ -38,10 +38,6 @@ class Points:
         """The shape of the item axes."""
         return tuple(next(iter(self.parts.values())).shape[: self.item_ndim])
 
-    @property
-    def nbytes(self) -> int:
-        return sum(part.nbytes for part in self.parts.values())
-
     def __len__(self) -> int:
         return self.shape[0]
 

@@ -65,6 +65,11 @@ def staged(target: Location, *, overwrite: bool) -> Iterator[Path]:
         if not local:
             files.put_file(str(draft), path)
             return
-        if final.exists() and (final.is_dir() or draft.is_dir()):
-            final.rename(Path(scratch, f"{final.name}.replaced"))  # No rename replaces a folder.
-        draft.replace(final)
+        old = Path(scratch, f"{final.name}.replaced")
+        try:
+            if final.exists() and (final.is_dir() or draft.is_dir()):
+                final.rename(old)  # No rename replaces a folder.
+            draft.replace(final)
+        finally:
+            if old.exists() and not final.exists():
+                old.rename(final)

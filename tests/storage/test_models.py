@@ -91,5 +91,14 @@ def test_nothing_is_replaced_unasked_or_by_half(saved, model):
     assert list(saved.parent.iterdir()) == [saved]
 
 
+def test_a_store_is_put_back_if_its_replacement_cannot_be_moved_in(tmp_path, monkeypatch):
+    (store := tmp_path / "map.zarr").mkdir()
+    (store / "zarr.json").write_text("old")
+    monkeypatch.setattr(type(store), "replace", lambda *_: 1 / 0)
+    with pytest.raises(ZeroDivisionError), staged(store, overwrite=True) as draft:
+        draft.mkdir()
+    assert (store / "zarr.json").read_text() == "old"
+
+
 def test_messages_hide_credentials():
     assert redacted("no https://me:pw@host/a.tif?sig=1 here") == "no https://host/a.tif here"
