@@ -8,22 +8,12 @@ from pathlib import Path
 from typing import Annotated, Any
 
 import typer
-from typer import Option
+from typer import Argument, Option
 
 import riemdask as rd
-from riemdask.cli.options import (
-    Bands,
-    Clear,
-    Directory,
-    MapOutput,
-    Masks,
-    Nodata,
-    Output,
-    Overwrite,
-    Scheduler,
-    Sources,
-    Workers,
-)
+from riemdask.cli.groups import with_groups
+from riemdask.cli.options import Computing, MapOutput, Output, Overwrite, check_output
+from riemdask.cli.reading import Reading, Sources
 from riemdask.errors import InputError
 
 app = typer.Typer(no_args_is_help=True, add_completion=False, pretty_exceptions_enable=False)
@@ -56,7 +46,11 @@ def _top(
 
 
 @app.command()
-def demo(directory: Directory = Path("demo")) -> None:
+def demo(
+    directory: Annotated[
+        Path, Argument(metavar="[DIR]", help="Where to leave the results.")
+    ] = Path("demo"),
+) -> None:
     """Simulate fields with seasons and clouds, train, map and score. Needs no download."""
     from riemdask.jobs.demo import run_demo
 
@@ -64,27 +58,26 @@ def demo(directory: Directory = Path("demo")) -> None:
 
 
 @app.command()
+@with_groups
 def ingest(
     sources: Sources,
     output: Output,
-    masks: Masks = None,
-    clear: Clear = None,
-    bands: Bands = None,
-    nodata: Nodata = None,
-    scheduler: Scheduler = None,
-    workers: Workers = None,
+    *,
+    reading: Reading,
+    computing: Computing,
     overwrite: Overwrite = False,
 ) -> None:
     """Store scenes as one masked zarr cube, which is faster to train on and to map."""
-    _check_output(output, overwrite)
-    cube = _open(sources, masks, clear, bands, nodata)
-    with rd.cluster(scheduler, workers):
+    check_output(output, overwrite)
+    cube = reading.open(sources)
+    with computing.cluster():
         rd.write_cube(cube, output, overwrite=overwrite)
     dates, count, height, width = cube.shape
     print(f"Wrote {output}: {dates} dates, {count} bands, {width} × {height} pixels.")
 
 
 @app.command()
+@with_groups
 def train(
     sources: Sources,
     output: Output,
@@ -109,34 +102,31 @@ def train(
     ] = None,
     folds: Annotated[int, Option(min=0, help="Cross-validation folds; 0 for none.")] = 5,
     max_per_class: Annotated[int, Option(min=1, help="The most pixels of a class.")] = 20_000,
-    masks: Masks = None,
-    clear: Clear = None,
-    bands: Bands = None,
-    nodata: Nodata = None,
-    scheduler: Scheduler = None,
-    workers: Workers = None,
+    *,
+    reading: Reading,
+    computing: Computing,
     overwrite: Overwrite = False,
 ) -> None:
     """Train a model on labelled pixels or on a table of series, and cross-validate it."""
     from riemdask.jobs.training import make_model, validation_report
     from riemdask.storage.tables import is_table
 
-    _check_output(output, overwrite)
+    check_output(output, overwrite)
     model = make_model(method, season, window, align and align.value)
-    with rd.cluster(scheduler, workers):
+    with computing.cluster():
         if any(map(is_table, sources)):
-            if len(sources) > 1 or labels or masks or window:
+            if len(sources) > 1 or labels or reading.masks or window:
                 raise InputError(
                     "A table is read alone: give no other source, labels, masks or window."
                 )
             samples = rd.read_samples(
-                sources[0], label or "label", bands=_split(bands), nodata=nodata
+                sources[0], label or "label", bands=reading.band_names, nodata=reading.nodata
             )
             samples = samples[~samples.label.astype(str).isin(ignore or [])]
         elif labels is None:
             raise InputError("Scenes need --labels: polygons, points or a label raster.")
         else:
-            cube = _open(sources, masks, clear, bands, nodata)
+            cube = reading.open(sources)
             samples = rd.extract_samples(
                 cube,
                 labels,
@@ -155,6 +145,7 @@ def train(
 
 
 @app.command("map")
+@with_groups
 def map_(
     sources: Sources,
     model: Annotated[str, Option(help="A file that `riemdask train` wrote.")],
@@ -162,22 +153,20 @@ def map_(
     zones: Annotated[
         str | None, Option(help="A raster of zones to align one by one, for a model that aligns.")
     ] = None,
-    masks: Masks = None,
-    clear: Clear = None,
-    bands: Bands = None,
-    nodata: Nodata = None,
-    scheduler: Scheduler = None,
-    workers: Workers = None,
+    *,
+    reading: Reading,
+    computing: Computing,
     overwrite: Overwrite = False,
 ) -> None:
     """Classify every pixel."""
-    _check_output(output, overwrite, is_map=True)
-    fitted, cube = rd.load_model(model), _open(sources, masks, clear, bands, nodata)
-    with rd.cluster(scheduler, workers):
+    check_output(output, overwrite, is_map=True)
+    fitted, cube = rd.load_model(model), reading.open(sources)
+    with computing.cluster():
         _write_map(rd.predict_map(fitted, cube, zones=zones), output, overwrite)
 
 
 @app.command()
+@with_groups
 def cluster(
     sources: Sources,
     output: MapOutput,
@@ -202,21 +191,18 @@ def cluster(
     ] = "riemann",
     max_pixels: Annotated[int, Option(min=1, help="About how many pixels to fit on.")] = 50_000,
     seed: int = 0,
-    masks: Masks = None,
-    clear: Clear = None,
-    bands: Bands = None,
-    nodata: Nodata = None,
-    scheduler: Scheduler = None,
-    workers: Workers = None,
+    *,
+    reading: Reading,
+    computing: Computing,
     overwrite: Overwrite = False,
 ) -> None:
     """Map without labels: k-means on the covariance of each pixel's dates and neighbours."""
     from riemdask.jobs.clustering import cluster_map
 
-    _check_output(output, overwrite, is_map=True)
-    cube = _open(sources, masks, clear, bands, nodata)
+    check_output(output, overwrite, is_map=True)
+    cube = reading.open(sources)
     steps = rd.Covariance(estimator), rd.KMeans(clusters, metric, random_state=seed)
-    with rd.cluster(scheduler, workers):
+    with computing.cluster():
         _write_map(cluster_map(cube, *steps, window, components, max_pixels), output, overwrite)
 
 
@@ -225,26 +211,6 @@ def _write_map(result: Any, output: str, overwrite: bool) -> None:
     print(f"Wrote {output}: {tally.total - tally.bad:,} of {tally.total:,} pixels have a label.")
     if tally.bad:
         print(f"Without a label: {tally.causes()}.")
-
-
-def _split(names: str | None) -> list[str] | None:
-    return [name.strip() for name in names.split(",")] if names else None
-
-
-def _open(sources: list[str], masks: Masks, clear: Clear, bands: Bands, nodata: Nodata) -> Any:
-    return rd.open_cube(
-        sources, masks=masks, clear=clear or (0,), bands=_split(bands), nodata=nodata
-    )
-
-
-def _check_output(output: str, overwrite: bool, is_map: bool = False) -> None:
-    """Before any work starts."""
-    from riemdask.imagery.maps import check_map_name
-    from riemdask.storage.atomic import check_writable
-
-    if is_map:
-        check_map_name(output)
-    check_writable(output, overwrite)
 
 
 def _show_warning(message: Warning | str, *_: Any, **__: Any) -> None:
