@@ -4,12 +4,16 @@ from .engine.items import as_items as as_items
 from .errors import BadItemsWarning as BadItemsWarning
 from .errors import InputError as InputError
 from .features.covariance import Covariance as Covariance
+from .features.gaussian import Gaussian as Gaussian
+from .features.ncmsg import NCMSG as NCMSG
 from .features.season import Coverage as Coverage
 from .features.season import Season as Season
 from .features.seasonal import SeasonalCovariance as SeasonalCovariance
+from .features.subspace import HeteroscedasticPCA as HeteroscedasticPCA
 from .features.tangent import TangentSpace as TangentSpace
 from .geometry.euclidean import Euclidean as Euclidean
 from .geometry.frobenius import Frobenius as Frobenius
+from .geometry.gaussians import Gaussians as Gaussians
 from .geometry.grassmann import Grassmann as Grassmann
 from .geometry.kullback import KullbackLeibler as KullbackLeibler
 from .geometry.logeuclid import LogEuclidean as LogEuclidean
@@ -17,6 +21,7 @@ from .geometry.positive import PositiveVectors as PositiveVectors
 from .geometry.product import Product as Product
 from .geometry.riemann import AffineInvariant as AffineInvariant
 from .geometry.space import Space as Space
+from .geometry.subspaces import TexturedSubspaces as TexturedSubspaces
 from .geometry.wasserstein import Wasserstein as Wasserstein
 from .imagery.cube import open_cube as open_cube
 from .imagery.maps import write_map as write_map
@@ -31,6 +36,10 @@ from .learn.default import default_classifier as default_classifier
 from .learn.discriminant import KernelDiscriminant as KernelDiscriminant
 from .learn.discriminant import LinearDiscriminant as LinearDiscriminant
 from .learn.kmeans import KMeans as KMeans
+from .optimize.descent import Descent as Descent
+from .optimize.descent import Problem as Problem
+from .optimize.descent import minimize as minimize
+from .optimize.subspace import cramer_rao_bounds as cramer_rao_bounds
 from .points import Points as Points
 from .stats.centres import Centre as Centre
 from .stats.distance import distance as distance

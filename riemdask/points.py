@@ -1,6 +1,6 @@
 """Composite points: several arrays that share their item axes."""
 
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Hashable, Mapping
 from dataclasses import dataclass, field
 from typing import Any, Self
 
@@ -26,12 +26,15 @@ class Points:
         The `Status` of each item, if known.
     coords
         Other values per item, such as the subject.
+    dims
+        The names of the item axes. With them, results come as DataArrays.
     """
 
     parts: Mapping[str, AnyArray]
     item_ndim: int = 1
     status: AnyArray | None = None
     coords: Mapping[str, AnyArray] = field(default_factory=dict)
+    dims: tuple[Hashable, ...] = ()
 
     @property
     def shape(self) -> tuple[int, ...]:
@@ -50,12 +53,21 @@ class Points:
     def __getitem__(self, key: Any) -> Self:
         parts = {name: part[key] for name, part in self.parts.items()}
         name = next(iter(parts))
+        item_ndim = self.item_ndim + parts[name].ndim - self.parts[name].ndim
         return type(self)(
             parts,
-            self.item_ndim + parts[name].ndim - self.parts[name].ndim,
+            item_ndim,
             None if self.status is None else self.status[key],
             {name: np.asarray(values)[key] for name, values in self.coords.items()},
+            self.dims if item_ndim == self.item_ndim else (),
         )
+
+    def compute(self) -> Self:
+        """The same points in memory. Lazy parts are computed together."""
+        import dask
+
+        computed: Self = dask.compute(self)[0]
+        return computed
 
 
 def parts_of(values: Any) -> list[AnyArray]:

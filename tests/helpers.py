@@ -23,6 +23,28 @@ def signals(count, size, length=None, seed=0, dtype=float):
     return (np.eye(size) + 0.3 * random.standard_normal((size, size)) / size**0.5) @ noise
 
 
+def textured_signals(count, size, length, seed=0):
+    """Items with a mean and log-normal textures."""
+    random = np.random.default_rng([seed, 1])
+    scales = np.exp(0.5 * random.standard_normal((count, 1, length)))
+    return signals(count, size, length, seed) * scales + random.standard_normal((count, size, 1))
+
+
+def subspace_signals(count, size, length, rank, snr=10, variance=2, seed=0, dtype=float):
+    """Items of heteroscedastic PCA with a noise power of 1, their bases and their textures."""
+    random = np.random.default_rng(seed)
+
+    def normal(*shape):
+        if dtype is complex:
+            return random.standard_normal((count, *shape, 2)) @ [0.5**0.5, 0.5**0.5 * 1j]
+        return random.standard_normal((count, *shape))
+
+    bases = np.linalg.qr(normal(size, rank))[0]
+    textures = snr * random.lognormal(-variance / 2, variance**0.5, (count, length))
+    items = bases @ normal(rank, length) * np.sqrt(textures)[:, None] + normal(size, length)
+    return items, bases, textures
+
+
 def matrices(count, size, seed=0, dtype=float):
     items = signals(count, size, seed=seed, dtype=dtype)
     return items @ items.conj().mT / items.shape[-1]

@@ -74,7 +74,10 @@ class Frame:
         """`dims` names the axes of one item: the last ones, unless xarray has them by name."""
         if isinstance(data, Points):
             if dims:
-                raise InputError("Points need a Product as the metric. Or pass one of their parts.")
+                raise InputError(
+                    f"Expected arrays (..., {', '.join(dims)}), not Points with the parts "
+                    f"{', '.join(data.parts)}. Pass one part, or choose a metric that suits them."
+                )
             return cls(data, dims, data.item_ndim)
         if not dims:
             raise InputError(f"This space takes Points, not a {type(data).__name__}.")
@@ -102,7 +105,9 @@ class Frame:
 
     @property
     def item_dims(self) -> tuple[Hashable, ...]:
-        return () if self.labelled is None else self.labelled.dims[: self.item_ndim]
+        if self.labelled is None:
+            return self.values.dims if isinstance(self.values, Points) else ()
+        return self.labelled.dims[: self.item_ndim]
 
     @property
     def width(self) -> int:
@@ -218,14 +223,24 @@ class Frame:
             kept = {
                 name: self.per_item(coord, name)
                 for name, coord in self.coords.items()
-                if name != "status" and coord.ndim
+                if name != "status" and np.ndim(coord)
             }
-            return replace(values, status=status, coords=kept)
-        if self.labelled is None:
+            return replace(values, status=status, coords=kept, dims=self.item_dims)
+        if self.labelled is None and not self.item_dims:
             return values[()] if values.ndim == 0 and isinstance(values, np.ndarray) else values
         own = {name: coord for name, coord in (coords or {}).items() if coord is not None}
-        every = {**self.coords, "status": (self.item_dims, status), **own}
+        shared = self.coords
+        if self.labelled is None:
+            shared = {name: self._labelled(name, np.asarray(shared[name])) for name in shared}
+        every = {**shared, "status": (self.item_dims, status), **own}
         return xr.DataArray(values, dims=(*self.item_dims, *dims), coords=every)
+
+    def _labelled(self, name: str, values: Array) -> Any:
+        """A coordinate of `Points`, which hold each on all item axes, as xarray wants it."""
+        coord = xr.Variable(self.item_dims, values)
+        if name not in self.item_dims or not values.size:
+            return coord
+        return coord[dict.fromkeys(set(self.item_dims) - {name}, 0)]
 
 
 def _own_dims(data: xr.DataArray, dims: tuple[str, ...]) -> tuple[Hashable, ...]:

@@ -2,6 +2,9 @@
 
 import copy
 from abc import ABC, abstractmethod
+from collections.abc import Iterator
+from contextlib import contextmanager
+from functools import partial
 from typing import Any, Self
 
 import numpy as np
@@ -11,11 +14,13 @@ from sklearn.utils.validation import check_is_fitted
 
 from riemdask.arrays import AnyArray, Array
 from riemdask.engine.block import Block
+from riemdask.engine.collection import Collection
 from riemdask.engine.frame import SIGNALS, Frame
 from riemdask.errors import InputError
 from riemdask.geometry.metrics import space_of
 from riemdask.geometry.space import Space, Stack
-from riemdask.stats.screening import frame_of
+from riemdask.stats.centres import scaled_space
+from riemdask.stats.screening import frame_of, screen
 from riemdask.status import Status
 
 
@@ -90,14 +95,47 @@ class Transformer(TransformerMixin, Estimator, auto_wrap_output_keys=None):  # t
         return frame.wrap(frame.collect().map(copy.copy(self).apply).result(), tuple(axes), axes)
 
 
+class Descriptor(Transformer):
+    """A transformer of signals that estimates each item alone, and so works without a fit."""
+
+    def fit(self, X: AnyArray, y: Any = None) -> Self:
+        """Note the channels. Nothing is computed."""
+        self._learn_channels(self.frame(X))
+        return self
+
+    def _axes(self, frame: Frame) -> dict[str, list[str] | None]:
+        return {}
+
+    def __sklearn_tags__(self) -> Tags:
+        tags = super().__sklearn_tags__()
+        tags.requires_fit = False
+        return tags
+
+
 class OnSpace(Estimator):
     """An estimator whose items are points of the space that its `metric` names."""
 
     metric: str | Space
+    space_: Space | None = None
 
     @property
     def space(self) -> Space:
-        return space_of(self.metric)
+        return self.space_ or space_of(self.metric)
+
+    def _learn_space(self, X: Any) -> Frame:
+        """Choose the space of the training points, and take them apart."""
+        self.space_ = space_of(self.metric, X)
+        return self.frame(X)
+
+    @contextmanager
+    def _scaling(self, points: Collection) -> Iterator[Collection]:
+        """Scale the space to the points if it needs that, and keep them for the fit."""
+        if not self.space.needs_scaling:
+            yield points
+            return
+        with points.map(partial(screen, self.space)).kept() as kept:
+            self.space_ = scaled_space(kept, self.space)
+            yield kept
 
     @property
     def item_dims(self) -> tuple[str, ...]:

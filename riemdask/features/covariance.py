@@ -1,16 +1,16 @@
 """A covariance matrix per item."""
 
 import copy
-from typing import Any, Self
+from dataclasses import replace
+from typing import Any
 
 import numpy as np
 from scipy.special import chdtr, chdtri
-from sklearn.utils import Tags
 
 from riemdask.arrays import AnyArray, Array
 from riemdask.engine.block import Block
 from riemdask.engine.frame import Frame
-from riemdask.features.base import Transformer, require
+from riemdask.features.base import Descriptor, require
 from riemdask.geometry.spd import rank
 from riemdask.kernels import robust
 from riemdask.kernels.covariance import SampleMoments, sample_moments
@@ -39,10 +39,10 @@ def _ledoit_wolf(moments: SampleMoments, size: int) -> Any:
 
 
 _ROBUST = ("tyler", "huber", "student")
-_SHRINKAGE = {"sample": None, "oas": _oas, "ledoit_wolf": _ledoit_wolf}
+SHRINKAGE = {"sample": None, "oas": _oas, "ledoit_wolf": _ledoit_wolf}
 
 
-class Covariance(Transformer):
+class Covariance(Descriptor):
     """Signals (..., channel, sample) to covariance matrices (..., channel, channel2).
 
     A sample counts only if all its channels are there. With x the n valid samples less their mean,
@@ -89,13 +89,8 @@ class Covariance(Transformer):
         self.tolerance = tolerance
         self.max_iter = max_iter
 
-    def fit(self, X: AnyArray, y: Any = None) -> Self:
-        """Note the channels. Nothing is computed."""
-        self._learn_channels(self.frame(X))
-        return self
-
     def frame(self, X: Any) -> Frame:
-        methods = [*_SHRINKAGE, *_ROBUST]
+        methods = [*SHRINKAGE, *_ROBUST]
         require(
             self.method in methods, f"Unknown method {self.method!r}. Choose {', '.join(methods)}."
         )
@@ -166,24 +161,29 @@ class Covariance(Transformer):
             fitted = self._m_estimate(block)
             return fitted.holding(fitted.values.scatter)
         is_complex = block.values.dtype.kind == "c"
-        items = interleave(block.values) if is_complex else block.values
-        moments = sample_moments(items, block.nodata, bool(self.center), self.method != "sample")
-        block = block.flag(moments.count == 0, Status.NO_DATA)
-        block = block.flag(moments.count <= bool(self.center), Status.TOO_FEW_SAMPLES)
-        block = block.flag(moments.trace == 0, Status.CONSTANT)
-        block = block.flag(~np.isfinite(moments.trace), Status.INVALID_POINT, "values overflow")
-        matrices = moments.covariance
-        if rule := _SHRINKAGE[self.method]:
-            _shrink(matrices, rule(moments, items.shape[1]), moments.trace)
-        return block.holding(2 * as_complex(matrices) if is_complex else matrices)
+        real = replace(block, values=interleave(block.values)) if is_complex else block
+        fitted = shrunk_moments(real, self.method, bool(self.center))
+        matrices = fitted.values.scatter
+        return replace(fitted, values=2 * as_complex(matrices) if is_complex else matrices)
 
     def _axes(self, frame: Frame) -> dict[str, list[str] | None]:
         return {"channel": frame.channels, "channel2": frame.channels}
 
-    def __sklearn_tags__(self) -> Tags:
-        tags = super().__sklearn_tags__()
-        tags.requires_fit = False
-        return tags
+
+def shrunk_moments(block: Block, method: str, center: bool) -> Block:
+    """The `location` and the `scatter` of real items."""
+    moments = sample_moments(block.values, block.nodata, center, method != "sample")
+    block = flag_degenerate(block, moments.count, 1 + center, moments.trace)
+    if rule := SHRINKAGE[method]:
+        _shrink(moments.covariance, rule(moments, block.values.shape[1]), moments.trace)
+    return block.holding(Points({"location": moments.mean, "scatter": moments.covariance}))
+
+
+def flag_degenerate(block: Block, counts: Array, fewest: int, powers: Array) -> Block:
+    """Flag the items with too few valid samples, or whose power is zero or overflows."""
+    block = block.flag(counts == 0, Status.NO_DATA).flag(counts < fewest, Status.TOO_FEW_SAMPLES)
+    block = block.flag(powers == 0, Status.CONSTANT)
+    return block.flag(~np.isfinite(powers), Status.INVALID_POINT, "values overflow")
 
 
 def _shrink(matrices: Array, shrinkage: Array, traces: Array) -> None:

@@ -24,7 +24,8 @@ class TangentSpace(OnSpace, Transformer):
     Parameters
     ----------
     metric
-        The name of a metric on positive definite matrices, or a `Space`.
+        The name of a metric, or a `Space`. ``"auto"`` is ``"riemann"`` for matrices, and their own
+        space for the points of `NCMSG`, `Gaussian` and `HeteroscedasticPCA`.
 
     Attributes
     ----------
@@ -32,14 +33,14 @@ class TangentSpace(OnSpace, Transformer):
         The training mean.
     """
 
-    def __init__(self, metric: str | Space = "riemann") -> None:
+    def __init__(self, metric: str | Space = "auto") -> None:
         self.metric = metric
 
     def fit(self, X: AnyArray, y: Any = None, sample_weight: Any = None) -> Self:
         """Find the mean of the points."""
-        frame = self.frame(X)
-        points = frame.collect(weight=checked_weights(frame, sample_weight))
-        self.reference_ = group_centres(points, self.space)[0].point
+        frame = self._learn_space(X)
+        with self._scaling(frame.collect(weight=checked_weights(frame, sample_weight))) as points:
+            self.reference_ = group_centres(points, self.space)[0].point
         self.space.log(self.reference_[None][:0], self.reference_)  # Raises if there is none.
         self._learn_channels(frame)
         return self

@@ -3,8 +3,11 @@
 import numpy as np
 
 from riemdask.arrays import Array
+from riemdask.errors import InputError
 from riemdask.geometry.space import Space, are_finite, squared_norms
+from riemdask.kernels import spectral
 from riemdask.kernels.hermitian import adjoint
+from riemdask.points import in_double
 
 
 class Grassmann(Space):
@@ -35,6 +38,28 @@ class Grassmann(Space):
         sines = np.linalg.norm(normal, axis=1)
         stretch = 1 / np.sinc(np.arctan2(sines, cosines) / np.pi)
         return np.where(inside, (normal * stretch[:, None]) @ right, np.nan)
+
+    def divergence(self, points: Array, other: Array) -> Array:
+        return self.divergences(points, other[None])[:, 0]
+
+    def divergences(self, points: Array, others: Array) -> Array:
+        (count, size, rank), inside = points.shape, self.contains(points)
+        if others.shape[1:] != (size, rank):
+            raise InputError(
+                f"Bases of shape {points.shape[1:]} and {others.shape[1:]} cannot be compared. "
+                "Estimate all with the same channels and rank."
+            )
+        rows = adjoint(np.where(inside[:, None, None], points, np.nan)).reshape(-1, size)
+        table = np.empty((count, len(others)))
+        for k, other in enumerate(in_double(others)):
+            overlaps = (rows @ other).reshape(count, rank, rank)
+            squares = spectral.eigenvalues(overlaps @ adjoint(overlaps)).clip(0, 1)
+            table[:, k] = squared_norms(np.arccos(np.sqrt(squares)))
+            # Squared cosines resolve neither tiny distances nor angles that are almost right.
+            rough = (table[:, k] < 1e-4) | ((squares < 1e-10) @ np.ones(rank) > 0)
+            if rough.any():
+                table[rough, k] = super().divergence(points[rough], other)
+        return table
 
     def exp(self, vectors: Array, base: Array) -> Array:
         finite = are_finite(vectors)[:, None, None]

@@ -82,6 +82,10 @@ class Product(Space):
         total: Array = self._total(self._each("divergence", points, other))
         return total
 
+    def divergences(self, points: Points, others: Points) -> Array:
+        total: Array = self._total(self._each("divergences", points, others))
+        return total
+
     def paired_divergence(self, points: Points, others: Points) -> Array:
         total: Array = self._total(self._each("paired_divergence", points, others))
         return total

@@ -68,6 +68,12 @@ class Space(ABC):  # noqa: B024  (a subclass gives either log and exp, or the me
     closed_form: bool = False
     """Whether one `step` from any point reaches the centre."""
 
+    one_pass: bool = False
+    """Whether `sums` and `assess` find the centre without being given one."""
+
+    needs_scaling: bool = False
+    """Whether an estimator should measure with the space that `scaled` returns."""
+
     has_distance: bool = True
     """Whether the divergence is the square of a distance."""
 
@@ -117,6 +123,10 @@ class Space(ABC):  # noqa: B024  (a subclass gives either log and exp, or the me
         """Raise if points of this kind and shape cannot be in the space."""
         if isinstance(points, Points) or points.ndim != 1 + len(self.dims):
             raise InputError(f"{self!r} takes arrays of shape (..., {', '.join(self.dims)}).")
+
+    def scaled(self, sample: Stack) -> Space:
+        """The space with its weights set from a random sample of the training points."""
+        return self
 
     def origin(self, like: Point) -> Point:
         """Where `align` brings all domains; `like` itself if the space has no natural origin."""

@@ -94,18 +94,19 @@ def _steps_of(model: Any) -> Iterator[Any]:
 def _bind(steps: list[Any], frame: Frame, pixels: Collection) -> list[Any]:
     """Copies of the steps that have checked the cube, and hold its statistics if they align."""
     bound: list[Any] = []
+    points: Collection | None = pixels
     for step in steps:
         if not isinstance(step, Align):
             bound.append(step.for_map(frame) if isinstance(step, Estimator) else copy.copy(step))
-            continue
-        points = pixels
-        for earlier in bound:
-            if not isinstance(earlier, Transformer):
-                raise InputError(
-                    f"In a map, only steps of riemdask can come before Align, not {earlier!r}."
-                )
-            points = points.map(earlier.guard).map(earlier.apply)
-        bound.append(step.for_pixels(points))
+        elif points is None:
+            raise InputError("In a map, only steps of riemdask can come before Align.")
+        else:
+            bound.append(step.for_pixels(points))
+        if points is not None and isinstance(step, Transformer):
+            points = points.map(bound[-1].guard).map(bound[-1].apply)
+            _ = points.template  # A step that cannot take such pixels raises now.
+        else:
+            points = None
     return bound
 
 

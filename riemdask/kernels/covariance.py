@@ -17,6 +17,8 @@ from riemdask.kernels.transfer import Stack, gather, launch, scatter
 class SampleMoments:
     """Per item, with x its valid samples less their mean."""
 
+    mean: Array
+    """What was subtracted, (n, p)."""
     covariance: Array
     """S = mean x xᵀ, (n, p, p)."""
     count: Array
@@ -36,7 +38,8 @@ def sample_moments(items: Array, nodata: float, center: bool, shrinking: bool) -
     its channels is not finite or equals `nodata`.
     """
     count, size, _ = items.shape
-    covariances, summary = np.empty((count, size, size)), np.empty((count, 4))
+    means, summary = np.zeros((count, size)), np.empty((count, 4))
+    covariances = np.empty((count, size, size))
     if handover.lanes_win(items, handover.LARGEST_FOR_COVARIANCE):
         launch(
             _moments,
@@ -44,16 +47,19 @@ def sample_moments(items: Array, nodata: float, center: bool, shrinking: bool) -
             nodata,
             center,
             shrinking,
+            means,
             covariances.reshape(count, size * size),
             summary,
         )
     else:
-        for item, covariance, row in zip(items, covariances, summary, strict=True):
-            row[:] = _blas_moments(item, nodata, center, covariance)
-    return SampleMoments(covariances, *summary.T)
+        for item, mean, covariance, row in zip(items, means, covariances, summary, strict=True):
+            row[:] = _blas_moments(item, nodata, center, mean, covariance)
+    return SampleMoments(means, covariances, *summary.T)
 
 
-def _blas_moments(item: Array, nodata: float, center: bool, out: Array) -> tuple[float, ...]:
+def _blas_moments(
+    item: Array, nodata: float, center: bool, mean: Array, out: Array
+) -> tuple[float, ...]:
     x = item.astype(np.float64, copy=False)
     with np.errstate(all="ignore"):
         valid = np.isfinite(x.sum(axis=0))
@@ -62,8 +68,8 @@ def _blas_moments(item: Array, nodata: float, center: bool, out: Array) -> tuple
         x = x if valid.all() else x[:, valid]
         count = x.shape[1]
         if center and count:
-            x = x - x[:, :1]
-            x -= x.mean(axis=1, keepdims=True)
+            mean[:] = x[:, 0] + (x - x[:, :1]).mean(axis=1)
+            x = x - mean[:, None]
         np.divide(x @ x.T, count, out=out)
         trace = out.trace()
         norms = np.einsum("it,it->t", x, x) / trace
@@ -116,7 +122,13 @@ def mean_product(a: Matrix, b: Matrix, count: Lane, out: Matrix) -> None:
 
 @entry
 def _moments(
-    items: Stack, nodata: float, center: bool, shrinking: bool, out: Output, out_summary: Output
+    items: Stack,
+    nodata: float,
+    center: bool,
+    shrinking: bool,
+    out_mean: Output,
+    out: Output,
+    out_summary: Output,
 ) -> None:
     size, length = items[1], items[2]
     x, valid, mean = lane_matrix(size, length), lane_matrix(1, length), lane_matrix(1, size)
@@ -146,5 +158,6 @@ def _moments(
             kurtosis += (norm * inverse) * (norm * inverse)
         summary[0], summary[1], summary[2] = count, trace, concentration
         summary[3] = kurtosis / count
+        scatter(mean, start, out_mean)
         scatter(covariance, start, out)
         scatter(summary, start, out_summary)

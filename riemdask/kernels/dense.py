@@ -8,6 +8,9 @@ from riemdask.kernels.lanes import (
     copysign,
     floor_log2,
     floor_power_of_two,
+    maximum,
+    power_of_two,
+    rint,
     splat,
     sqrt,
     where,
@@ -94,6 +97,39 @@ def solve_transposed(factor: Matrix, inverse_diagonal: Matrix, sides: Matrix) ->
 
 
 @kernel
+def invert_lower(factor: Matrix, inverse_diagonal: Matrix, out: Matrix) -> None:
+    """out = L⁻¹."""
+    for i in range(factor.rows):
+        for j in range(i):
+            total = splat(0.0)
+            for k in range(j, i):
+                total -= factor[i, k] * out[k, j]
+            out[i, j], out[j, i] = total * inverse_diagonal[i], 0.0
+        out[i, i] = inverse_diagonal[i]
+
+
+@kernel
+def squared_radii(whitener: Matrix, lower: bool, x: Matrix, out: Matrix) -> None:
+    """‖W x‖² for each column of `x`, in blocks of 2 × 4 that stay in registers."""
+    last = x.columns - 1
+    for t0 in range(0, x.columns, 4):
+        t1, t2, t3 = min(t0 + 1, last), min(t0 + 2, last), min(t0 + 3, last)
+        r0 = r1 = r2 = r3 = splat(0.0)
+        for i in range(whitener.rows - 1, -1, -2):
+            above = max(i - 1, 0)
+            a0 = a1 = a2 = a3 = b0 = b1 = b2 = b3 = splat(0.0)
+            for k in range(i + 1 if lower else x.rows):
+                a, b = whitener[i, k], whitener[above, k]
+                x0, x1, x2, x3 = x[k, t0], x[k, t1], x[k, t2], x[k, t3]
+                a0, a1, a2, a3 = a0 + a * x0, a1 + a * x1, a2 + a * x2, a3 + a * x3
+                b0, b1, b2, b3 = b0 + b * x0, b1 + b * x1, b2 + b * x2, b3 + b * x3
+            r0, r1, r2, r3 = r0 + a0 * a0, r1 + a1 * a1, r2 + a2 * a2, r3 + a3 * a3
+            if i:
+                r0, r1, r2, r3 = r0 + b0 * b0, r1 + b1 * b1, r2 + b2 * b2, r3 + b3 * b3
+        out[t0], out[t1], out[t2], out[t3] = r0, r1, r2, r3
+
+
+@kernel
 def factorize_checked(
     a: Matrix, tolerance: float, inverse_diagonal: Matrix, scales: Matrix, probe: Matrix
 ) -> None:
@@ -136,3 +172,14 @@ def log(value: Lane) -> Lane:
     for odd in range(21, 0, -2):
         series = series * square + 2.0 / odd
     return where(value > 0.0, floor_log2(shifted) * math.log(2.0) + ratio * series, math.nan)
+
+
+@kernel
+def exp(value: Lane) -> Lane:
+    """The exponential, which stops at e^±700."""
+    value = -maximum(-700.0, -maximum(-700.0, value))
+    twos = rint(value * (1.0 / math.log(2.0)))
+    rest, series = value - twos * math.log(2.0), splat(1.0)
+    for order in range(13, 0, -1):
+        series = 1.0 + series * rest * (1.0 / order)
+    return series * power_of_two(twos)

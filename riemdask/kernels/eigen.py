@@ -48,22 +48,36 @@ def eigenvalues_in_place(a: Matrix, values: Matrix, off: Matrix, work: Matrix) -
 
 
 @kernel
-def diagonalize(a: Matrix, values: Matrix, off: Matrix, scale: Lane, vectors: Matrix) -> None:
-    """From what `tridiagonalize` left to the eigenvalues, and the eigenvectors as rows."""
-    _accumulate_reflections(a, vectors)
+def diagonalize(
+    a: Matrix, values: Matrix, off: Matrix, scale: Lane, out: Matrix, record: bool
+) -> int:
+    """From what `tridiagonalize` left to the eigenvalues, and the eigenvectors as rows of `out`.
+
+    With `record`, its two rows get each sweep's cosines and sines instead, followed by their
+    number. Returns how many columns that took.
+    """
+    end = 0
+    if not record:
+        _accumulate_reflections(a, out)
     for last in range(a.rows - 1, 0, -1):
         first = splat(0.0)
         for i in range(last - 1):
             first = where(_coupled(values, i, off[i] * off[i]), first, i + 1)
-        for _ in range(_MAX_SWEEPS):
+        for sweep in range(_MAX_SWEEPS + 1):
             active = _coupled(values, last - 1, off[last - 1] * off[last - 1])
             if not any_lane(active):
                 break
-            _sweep_vectors(values, off, vectors, where(active, first, last + 1), last)
-        else:
-            scale = where(active, math.nan, scale)
+            if sweep == _MAX_SWEEPS or (record and end + last >= out.columns):
+                scale = where(active, math.nan, scale)
+                break
+            first = where(active, first, last + 1)
+            _sweep_vectors(values, off, out, end if record else -1, first, last)
+            if record:
+                out[0, end + last] = last
+                end += last + 1
     for i in range(a.rows):
         values[i] *= scale
+    return end
 
 
 @kernel
@@ -198,8 +212,10 @@ def _sweep_values(diagonal: Matrix, squares: Matrix, first: Lane, last: int) -> 
 
 
 @kernel
-def _sweep_vectors(diagonal: Matrix, off: Matrix, vectors: Matrix, first: Lane, last: int) -> None:
-    """One QR step on rows `first` to `last`, with its rotations applied to `vectors`."""
+def _sweep_vectors(
+    diagonal: Matrix, off: Matrix, vectors: Matrix, at: int, first: Lane, last: int
+) -> None:
+    """One QR step on rows `first` to `last`. It rotates `vectors`, or records from column `at`."""
     shift = _wilkinson_shift(diagonal, last, off[last - 1] * off[last - 1])
     pivot = diagonal[0] - shift
     cos, sin = splat(1.0), splat(0.0)
@@ -217,6 +233,9 @@ def _sweep_vectors(diagonal: Matrix, off: Matrix, vectors: Matrix, first: Lane, 
         below = diagonal[i + 1]
         pivot = cos * (below - shift) - sin * coupling
         diagonal[i] = where(inside, gamma + (below - cos * pivot), diagonal[i])
+        if at >= 0:
+            vectors[0, at + i], vectors[1, at + i] = cos, sin
+            continue
         for k in range(vectors.columns):
             x, y = vectors[i, k], vectors[i + 1, k]
             vectors[i, k], vectors[i + 1, k] = cos * x + sin * y, cos * y - sin * x

@@ -163,3 +163,20 @@ def floor_log2(_: Any, value: Any) -> Any:
         return builder.fsub(builder.sitofp(narrow, VECTOR), VECTOR([1023.0] * WIDTH))
 
     return lane(value), _lowering(emit)
+
+
+@intrinsic
+def power_of_two(_: Any, exponent: Any) -> Any:
+    """2 to a whole power from −1022 to 1023."""
+
+    def emit(builder: Any, exponent: Any) -> Any:
+        # Adding 2⁵² leaves a whole number in the lowest bits.
+        biased = builder.bitcast(builder.fadd(exponent, VECTOR([2.0**52 + 1023] * WIDTH)), INTEGERS)
+        return builder.bitcast(builder.shl(biased, INTEGERS([52] * WIDTH)), VECTOR)
+
+    return lane(exponent), _lowering(emit)
+
+
+@intrinsic
+def rint(_: Any, value: Any) -> Any:
+    return lane(value), _lowering(_llvm("rint"))

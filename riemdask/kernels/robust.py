@@ -11,7 +11,7 @@ from riemdask.kernels.compiler import Input, Output, entry, kernel
 from riemdask.kernels.covariance import mask_missing, mean_product, subtract_mean
 from riemdask.kernels.hermitian import as_complex, interleave
 from riemdask.kernels.lanes import WIDTH, Lane, any_lane, maximum, splat, sqrt, where
-from riemdask.kernels.matrices import Matrix, lane_matrix, scalars, transposed
+from riemdask.kernels.matrices import Matrix, lane_matrix, scalars
 from riemdask.kernels.transfer import Stack, gather, launch, scatter
 from riemdask.kernels.triangular import singular_below
 
@@ -74,22 +74,6 @@ def _make_circular(a: Matrix) -> None:
             real, imaginary = a[i, j] + a[i + 1, j + 1], a[i + 1, j] - a[i, j + 1]
             a[i, j] = a[i + 1, j + 1] = real
             a[i + 1, j], a[i, j + 1] = imaginary, -imaginary
-
-
-@kernel
-def _squared_radii(
-    factor: Matrix, inverse: Matrix, x: Matrix, whitener: Matrix, work: Matrix, radii: Matrix
-) -> None:
-    for i in range(x.rows):
-        for j in range(x.rows):
-            whitener[i, j] = 1.0 if i == j else 0.0
-    dense.solve_lower(factor, inverse, transposed(whitener))
-    dense.multiply(whitener, transposed(x), work, dense.LOWER_A)
-    for t in range(x.columns):
-        total = splat(0.0)
-        for i in range(x.rows):
-            total += work[i, t] * work[i, t]
-        radii[t] = total
 
 
 @kernel
@@ -162,13 +146,14 @@ def _iterate(
                     current[i, i] += 0.0 * new[i, i]
             else:
                 dense.factorize(new, inverse)
-            _squared_radii(new, inverse, x, whitener, work, radii)
+            dense.invert_lower(new, inverse, whitener)
+            dense.squared_radii(whitener, True, x, radii)
             if last:
                 break
             active, moved = change > tolerance, splat(0.0)
             if location == JOINT:
                 moved = _move_location(x, valid, radii, where(active, 1.0, 0.0), centre)
-                _squared_radii(new, inverse, x, whitener, work, radii)
+                dense.squared_radii(whitener, True, x, radii)
 
             total = splat(0.0)
             for t in range(length):

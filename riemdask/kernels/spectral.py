@@ -219,7 +219,7 @@ def _decompose(
             table, upper = scalars(log_rules), transposed(result)
             wanted = tridiagonal_log(a, values, off, scale, table, nodes, work, upper)
         if any_lane(wanted):
-            diagonalize(a, values, off, scale, vectors)
+            diagonalize(a, values, off, scale, vectors, False)
             if code == _VECTORS:
                 scatter(values, start, out_values)
                 scatter(vectors, start, out)

@@ -59,7 +59,7 @@ class Align(OnSpace, Transformer):
     """
 
     def __init__(
-        self, method: str = "recenter", domain: str | None = None, metric: str | Space = "riemann"
+        self, method: str = "recenter", domain: str | None = None, metric: str | Space = "auto"
     ) -> None:
         self.method = method
         self.domain = domain
@@ -77,7 +77,7 @@ class Align(OnSpace, Transformer):
 
     def fit(self, X: AnyArray, y: Any = None, domains: Any = None) -> Self:
         """Find the statistics of all domains and frequencies, in the same passes."""
-        frame = self.frame(X)
+        frame = self._learn_space(X)
         if self.method != "zscore":
             names, bands, groups = self._groups(frame, domains)
             table = self._measure(frame.collect(group=groups), names, bands, known={})

@@ -65,7 +65,8 @@ class NearestCentroid(ByCentroids, Classifier):
     Parameters
     ----------
     metric
-        The name of a metric on positive definite matrices, or a `Space`.
+        The name of a metric, or a `Space`. ``"auto"`` is ``"riemann"`` for matrices, and their own
+        space for the points of `NCMSG`, `Gaussian` and `HeteroscedasticPCA`.
     class_weight
         The w_k, by class. Classes count alike whatever their size, so "balanced" changes nothing.
     prune
@@ -80,7 +81,7 @@ class NearestCentroid(ByCentroids, Classifier):
 
     def __init__(
         self,
-        metric: str | Space = "riemann",
+        metric: str | Space = "auto",
         *,
         class_weight: ClassWeight = None,
         prune: bool = True,
@@ -91,10 +92,11 @@ class NearestCentroid(ByCentroids, Classifier):
 
     def fit(self, X: AnyArray, y: Any, sample_weight: Any = None) -> Self:
         """Find the centres of all classes, in the same passes."""
-        frame = self.frame(X)
+        frame = self._learn_space(X)
         classes, codes, weights = self._targets(frame, y, sample_weight)
         priors = self._class_weights(classes, np.ones(len(classes)))
-        centres = group_centres(frame.collect(group=codes, weight=weights), self.space)
+        with self._scaling(frame.collect(group=codes, weight=weights)) as points:
+            centres = group_centres(points, self.space)
         self.centroids_ = stack([centre.point for centre in in_order(centres, classes, "class")])
         self.classes_, self.log_priors_ = classes, np.log(priors)
         self._learn_channels(frame)

@@ -18,7 +18,7 @@ from riemdask.geometry.space import Space, Stack
 from riemdask.learn.base import MAX_CLASSES
 from riemdask.learn.centroid import ByCentroids
 from riemdask.points import in_double, stack
-from riemdask.stats.centres import divided, draw_samples, sample_weights
+from riemdask.stats.centres import divided, draw_samples, sample_weights, scaled_space
 from riemdask.stats.nearest import pruned_divergences
 from riemdask.stats.screening import checked_weights, screen, usable
 
@@ -48,7 +48,8 @@ class KMeans(ClusterMixin, ByCentroids):
     ----------
     n_clusters
     metric
-        The name of a metric on positive definite matrices, or a `Space`.
+        The name of a metric, or a `Space`. ``"auto"`` is ``"riemann"`` for matrices, and their own
+        space for the points of `NCMSG`, `Gaussian` and `HeteroscedasticPCA`.
     n_init
         The number of starts. The one with the least inertia is kept.
     max_iter
@@ -70,7 +71,7 @@ class KMeans(ClusterMixin, ByCentroids):
     def __init__(
         self,
         n_clusters: int = 8,
-        metric: str | Space = "riemann",
+        metric: str | Space = "auto",
         *,
         n_init: int = 4,
         max_iter: int = 300,
@@ -91,10 +92,11 @@ class KMeans(ClusterMixin, ByCentroids):
             f"n_clusters must be from 1 to {MAX_CLASSES:,}, and n_init and max_iter at least 1.",
         )
         require(isinstance(self.random_state, int | np.integer), "random_state must be an integer.")
-        frame, space = self.frame(X), self.space
+        frame = self._learn_space(X)
         points = frame.collect(weight=checked_weights(frame, sample_weight))
         random = np.random.default_rng(self.random_state)
-        with points.map(partial(screen, space)).kept() as kept:
+        with points.map(partial(screen, self.space)).kept() as kept:
+            self.space_ = scaled_space(kept, self.space)
             size = max(_SEEDING_SAMPLE, 20 * self.n_clusters)
             sample = draw_samples(kept, size, self.random_state)[0]
             require(
@@ -142,9 +144,9 @@ class KMeans(ClusterMixin, ByCentroids):
         for k in range(self.n_clusters):
             odds = weights * nearest if k and nearest.any() else weights
             tries = random.choice(len(points), 2 + int(np.log(k)) if k else 1, p=odds / odds.sum())
-            costs = np.fmin(
-                nearest[:, None], self.space.divergences(points, in_double(points[tries]))
-            )
+            table = self.space.divergences(points, in_double(points[tries]))
+            # Series with no date in common have no divergence: they count as the farthest.
+            costs = np.fmin(nearest[:, None], np.nan_to_num(table, nan=np.nanmax(table)))
             best = int((weights @ costs).argmin())
             chosen.append(tries[best])
             nearest = costs[:, best]

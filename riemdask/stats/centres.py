@@ -2,6 +2,7 @@
 
 import math
 import warnings
+from collections.abc import Callable
 from dataclasses import dataclass, replace
 from functools import partial
 from typing import Any, Literal
@@ -26,6 +27,8 @@ _FEWEST_CURVED = 64
 _CURVATURE_HOLDS = 0.3  # How far the centre may move before the curvature is taken again.
 _ALL_UP_TO = 2048  # So few points are kept after the first pass.
 
+type Stop = Literal["converged", "stalled", "max_passes"]
+
 
 @dataclass(frozen=True)
 class Centre:
@@ -40,7 +43,7 @@ class Centre:
     """How often the points were read, the sampling pass counted."""
     gradient_norm: float
     """Measured at `point`, over all points."""
-    stop: Literal["converged", "stalled", "max_passes"]
+    stop: Stop
 
 
 class _Descent:
@@ -110,7 +113,10 @@ def group_centres(
     """
     if max_passes < 2 or not tolerance > 0:
         raise InputError("A mean needs max_passes of at least 2 and a positive tolerance.")
-    with points.map(partial(screen, space)).kept() as kept:
+    points = points.map(partial(screen, space))
+    if space.one_pass:
+        return _in_one_pass(points, space, tolerance, warn)
+    with points.kept() as kept:
         samples = draw_samples(kept, _sample_size(kept), warn=warn)
         centres, descents = {}, {}
         for group, sample in samples.items():
@@ -138,31 +144,65 @@ def group_centres(
     return dict(sorted(centres.items()))
 
 
+def _in_one_pass(
+    points: Collection, space: Space, tolerance: float, warn: bool
+) -> dict[int, Centre]:
+    def summarize(members: Block) -> tuple[int, float, Sums]:
+        weights = members.weights
+        return len(members), weights.sum(), space.sums(members.values, weights, None)
+
+    centres = {}
+    for group, (count, weight, sums) in _by_group(points, summarize, "averaging", warn).items():
+        point, norm, dispersion = space.assess(None, divided(sums, weight))
+        stop: Stop = "converged" if norm <= tolerance else "stalled"
+        centres[group] = Centre(point, dispersion, count, 1, norm, stop)
+    _warn_unconverged(centres, tolerance)
+    return dict(sorted(centres.items()))
+
+
+def scaled_space(points: Collection, space: Space) -> Space:
+    """The space to measure these screened points with."""
+    if not space.needs_scaling:
+        return space
+    pooled = points.map(lambda block: replace(block, columns={}))
+    size = max(256, 2**24 // _values_per_item(points))
+    return space.scaled(draw_samples(pooled, min(size, 16_384), warn=False)[0].block.values)
+
+
+def _values_per_item(points: Collection) -> int:
+    return sum(math.prod(part.shape[1:]) for part in parts_of(points.empty.values)) or 1
+
+
 def _sample_size(points: Collection) -> int:
-    values = sum(math.prod(part.shape[1:]) for part in parts_of(points.empty.values)) or 1
     # The start's error and the steps' each fall as the root of the size; 5 passes take about 6000.
     wanted = min(max(_ALL_UP_TO, points.size // 4), max(6144, points.size // 50), 16_384)
-    return max(256, min(wanted, 2**23 // values))
+    return max(256, min(wanted, 2**23 // _values_per_item(points)))
 
 
 def draw_samples(
     points: Collection, size: int, seed: int = 0, warn: bool = True
 ) -> dict[int, Sample]:
     """One pass: a sample of each group's good points, drawn by weight. Tells of the bad ones."""
-    tally, samples = points.reduce(partial(_draw, size, seed), "sampling")
+    return _by_group(points, partial(_draw, size, seed), "sampling", warn)
+
+
+def _draw(size: int, seed: int, members: Block) -> Sample:
+    return Sample.draw(members, size, seed, members.columns.get("weight"))
+
+
+def _by_group[T](
+    points: Collection, summarize: Callable[[Block], T], description: str, warn: bool
+) -> dict[int, T]:
+    def each(block: Block) -> tuple[Tally, dict[int, T]]:
+        return block.tally(), {g: summarize(part) for g, part in usable(block).split("group")}
+
+    tally, summaries = points.reduce(each, description)
     tally.require_some()
-    if not samples:
+    if not summaries:
         raise InputError(f"No item with a weight can be used: {tally.causes()}.")
     if warn:
         tally.warn("are left out")
-    return samples
-
-
-def _draw(size: int, seed: int, block: Block) -> tuple[Tally, dict[int, Sample]]:
-    groups = usable(block).split("group")
-    return block.tally(), {
-        g: Sample.draw(b, size, seed, b.columns.get("weight")) for g, b in groups
-    }
+    return summaries
 
 
 def sample_weights(sample: Sample) -> Array:

@@ -18,7 +18,7 @@ from riemdask.stats.screening import flag_failures, frame_of, screen
 def distance(
     points: AnyArray | Points,
     other: AnyArray | Points,
-    metric: str | Space = "riemann",
+    metric: str | Space = "auto",
     *,
     squared: bool = False,
 ) -> AnyArray:
@@ -33,7 +33,8 @@ def distance(
     other
         One point (p, p), or one per item (..., p, p).
     metric
-        The name of a metric on positive definite matrices, or a `Space`.
+        The name of a metric, or a `Space`. ``"auto"`` is ``"riemann"`` for matrices, and their own
+        space for the points of `NCMSG`, `Gaussian` and `HeteroscedasticPCA`.
     squared
         Return the square.
 
@@ -41,7 +42,7 @@ def distance(
     -------
     Shape (...), in the kind of `points`, lazy if they are.
     """
-    space = space_of(metric)
+    space = space_of(metric, points)
     frame, others = frame_of(points, space), frame_of(other, space)
     if not frame.shape and others.shape:
         frame, others = others, frame
@@ -65,7 +66,7 @@ def distance(
 def pairwise_distances(
     points: AnyArray | Points,
     others: AnyArray | Points | None = None,
-    metric: str | Space = "riemann",
+    metric: str | Space = "auto",
     *,
     squared: bool = False,
 ) -> AnyArray:
@@ -74,7 +75,7 @@ def pairwise_distances(
     The `others` are read into memory. The result (..., other) is computed block by block, and is
     lazy if `points` are. A bad point gets NaN.
     """
-    space = space_of(metric)
+    space = space_of(metric, points)
     frame = frame_of(points, space)
     second = frame if others is None else frame_of(others, space)
     frame = frame.matched(second.channels, second.width)

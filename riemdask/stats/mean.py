@@ -18,7 +18,7 @@ from riemdask.stats.screening import checked_weights, encode, frame_of
 
 def mean(
     points: AnyArray | Points,
-    metric: str | Space = "riemann",
+    metric: str | Space = "auto",
     *,
     weights: Any = None,
     groups: Any = None,
@@ -36,7 +36,8 @@ def mean(
     points
         Matrices (..., p, p), or points of the `metric`'s space. All item axes are averaged.
     metric
-        The name of a metric on positive definite matrices, or a `Space`.
+        The name of a metric, or a `Space`. ``"auto"`` is ``"riemann"`` for matrices, and their own
+        space for the points of `NCMSG`, `Gaussian` and `HeteroscedasticPCA`.
     weights, groups
         One value per item, or the name of a coordinate. All groups share each pass.
     tolerance
@@ -52,7 +53,7 @@ def mean(
     The point (p, p), in memory; with `groups`, (group, p, p) in sorted order. A DataArray gives a
     DataArray.
     """
-    space = space_of(metric)
+    space = space_of(metric, points)
     frame = frame_of(points, space)
     names, codes = (
         (None, None) if groups is None else encode(frame.per_item(groups, "groups"), "groups")

@@ -1,0 +1,1 @@
+"""Gradient methods on manifolds, and the likelihoods that they minimise."""
