@@ -1,4 +1,6 @@
+from .datasets.breizhcrops import open_breizhcrops as open_breizhcrops
 from .datasets.crops import simulate_crops as simulate_crops
+from .datasets.parcels import simulate_parcels as simulate_parcels
 from .engine.execution import cluster as cluster
 from .engine.items import as_items as as_items
 from .errors import BadItemsWarning as BadItemsWarning
@@ -40,6 +42,7 @@ from .optimize.descent import Descent as Descent
 from .optimize.descent import Problem as Problem
 from .optimize.descent import minimize as minimize
 from .optimize.subspace import cramer_rao_bounds as cramer_rao_bounds
+from .plot.curves import plot_descents as plot_descents
 from .points import Points as Points
 from .stats.centres import Centre as Centre
 from .stats.distance import distance as distance

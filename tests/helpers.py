@@ -110,3 +110,7 @@ class Sphere(rd.Space):
 
 def reference(name):
     return np.load(Path(__file__).parent / "reference" / f"{name}.npz")
+
+
+def relative_error(found, expected):
+    return np.linalg.norm(found - expected) / np.linalg.norm(expected)

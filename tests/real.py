@@ -6,6 +6,7 @@ from pathlib import Path
 import mne
 import numpy as np
 import xarray as xr
+from numpy.lib.stride_tricks import sliding_window_view
 from scipy.signal import butter, sosfiltfilt
 
 import riemdask as rd
@@ -46,6 +47,21 @@ def indian_pines_matrices():
     return rd.as_items(
         rd.Covariance().transform(windows).values.reshape(-1, 5, 5), label=truth.ravel()
     )
+
+
+def indian_pines_windows(components=None):
+    """The 7 × 7 windows of labelled pixels away from the border, centred by column; the labels."""
+    cube, truth = indian_pines()
+    values = cube.values - cube.values.mean(axis=1, keepdims=True)
+    if components:
+        spectra = values.reshape(len(values), -1)
+        values = np.tensordot(
+            np.linalg.eigh(spectra @ spectra.T)[1][:, -components:], values, (0, 0)
+        )
+    rows, columns = np.nonzero(truth[4:-4, 4:-4])
+    windows = sliding_window_view(values, (7, 7), axis=(1, 2)).transpose(1, 2, 0, 3, 4)
+    items = windows[rows + 1, columns + 1].reshape(len(rows), len(values), 49)
+    return items, truth[rows + 4, columns + 4]
 
 
 def rondonia():

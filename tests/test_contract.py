@@ -12,6 +12,7 @@ from sklearn.exceptions import NotFittedError
 from sklearn.linear_model import LogisticRegression
 from sklearn.model_selection import GridSearchCV, cross_val_score
 from sklearn.pipeline import make_pipeline
+from sklearn.utils import get_tags
 
 import riemdask as rd
 from tests.helpers import labelled_signals, no_compute
@@ -26,6 +27,9 @@ CASES = [
     (rd.Covariance("oas"), SIGNALS),
     (rd.SeasonalCovariance(), SIGNALS),
     (rd.Covariance("tyler"), SIGNALS),
+    (rd.NCMSG(), SIGNALS),
+    (rd.Gaussian(), SIGNALS),
+    (rd.HeteroscedasticPCA(1), SIGNALS),
     (rd.Align("rescale"), MATRICES),
     (rd.KMeans(3), MATRICES),
     (rd.NearestCentroid("wasserstein"), MATRICES),
@@ -42,7 +46,11 @@ def case(request):
 
 
 def output(estimator, points):
-    return getattr(estimator, "predict_proba", getattr(estimator, "transform", None))(points)
+    """One array. Composite points are seen through their distance from a fixed one."""
+    result = getattr(estimator, "predict_proba", getattr(estimator, "transform", None))(points)
+    if isinstance(result, rd.Points):
+        return rd.distance(result, clone(estimator).transform(SIGNALS[0] + SIGNALS[1]))
+    return result
 
 
 def lazily(estimator):
@@ -143,7 +151,7 @@ def test_survives_a_model_file(case, tmp_path):
 
 def test_says_when_it_is_not_fitted(case):
     estimator, points = case
-    if not isinstance(estimator, rd.Covariance):
+    if get_tags(estimator).requires_fit:
         with pytest.raises(NotFittedError):
             output(estimator, points)
 
@@ -153,9 +161,9 @@ def test_works_in_scikit_learn_searches(case, labelled):
     estimator, points = case
     steps = [estimator]
     if not is_classifier(estimator):
-        if output(clone(estimator).fit(points), points).ndim == 3:
-            steps.append(rd.TangentSpace())
-        steps.append(LogisticRegression())
+        ndim = output(clone(estimator).fit(points), points).ndim
+        steps += [rd.TangentSpace()] * (ndim == 3)
+        steps.append(rd.NearestCentroid() if ndim == 1 else LogisticRegression())
     pipeline, points = make_pipeline(*steps), rd.as_items(points) if labelled else points
     assert cross_val_score(pipeline, points, LABELS, cv=3, error_score="raise").min() > 0.85
     name, value = next(iter(estimator.get_params().items()))

@@ -4,7 +4,9 @@ import dataclasses
 import functools
 import inspect
 from collections.abc import Callable
-from typing import Any
+from typing import Annotated, Any
+
+from typer import Option
 
 
 def with_groups(command: Callable[..., None]) -> Callable[..., None]:
@@ -14,7 +16,7 @@ def with_groups(command: Callable[..., None]) -> Callable[..., None]:
     for parameter in inspect.signature(command).parameters.values():
         if dataclasses.is_dataclass(kind := parameter.annotation) and isinstance(kind, type):
             groups[parameter.name] = kind
-            parameters += inspect.signature(kind).parameters.values()
+            parameters += [_option(kind, field) for field in dataclasses.fields(kind)]
         else:
             parameters.append(parameter)
 
@@ -28,3 +30,13 @@ def with_groups(command: Callable[..., None]) -> Callable[..., None]:
     call.__signature__ = inspect.Signature(named)  # type: ignore[attr-defined]
     call.__annotations__ = {parameter.name: parameter.annotation for parameter in named}
     return call
+
+
+def _option(group: Any, field: dataclasses.Field[Any]) -> inspect.Parameter:
+    """A field has either Typer's own annotation, or a `doc` to show under its group's title."""
+    kind: Any = field.type
+    if field.doc:
+        kind = Annotated[kind, Option(help=field.doc, rich_help_panel=group.TITLE)]
+    return inspect.Parameter(
+        field.name, inspect.Parameter.KEYWORD_ONLY, default=field.default, annotation=kind
+    )

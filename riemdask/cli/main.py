@@ -3,7 +3,6 @@
 import signal
 import sys
 import warnings
-from enum import StrEnum, auto
 from pathlib import Path
 from typing import Annotated, Any
 
@@ -14,20 +13,11 @@ import riemdask as rd
 from riemdask.cli.groups import with_groups
 from riemdask.cli.options import Computing, MapOutput, Output, Overwrite, check_output
 from riemdask.cli.reading import Reading, Sources
+from riemdask.cli.shifts import breizhcrops
 from riemdask.errors import InputError
+from riemdask.jobs.recipe import Descriptors, Recipe
 
 app = typer.Typer(no_args_is_help=True, add_completion=False, pretty_exceptions_enable=False)
-
-
-class Method(StrEnum):
-    default = auto()
-    linear = auto()
-    centroid = auto()
-
-
-class Alignment(StrEnum):
-    recenter = auto()
-    rescale = auto()
 
 
 def _show_version(asked: bool) -> None:
@@ -89,33 +79,22 @@ def train(
     ignore: Annotated[
         list[str] | None, Option(help="A label that means no label; repeat for several.")
     ] = None,
-    method: Annotated[Method, Option(help="The model to train.")] = Method.default,
-    season: Annotated[
-        tuple[str, str] | None,
-        Option(metavar="MM-DD MM-DD", help="Its first and last day.", show_default="the dates'"),
-    ] = None,
-    window: Annotated[
-        int | None, Option(help="Use each pixel's neighbourhood of this odd side.")
-    ] = None,
-    align: Annotated[
-        Alignment | None, Option(help="Align each mapped region with the training samples.")
-    ] = None,
     folds: Annotated[int, Option(min=0, help="Cross-validation folds; 0 for none.")] = 5,
     max_per_class: Annotated[int, Option(min=1, help="The most pixels of a class.")] = 20_000,
     *,
+    recipe: Recipe,
     reading: Reading,
     computing: Computing,
     overwrite: Overwrite = False,
 ) -> None:
     """Train a model on labelled pixels or on a table of series, and cross-validate it."""
-    from riemdask.jobs.training import make_model, validation_report
+    from riemdask.jobs.training import validation_report
     from riemdask.storage.tables import is_table
 
     check_output(output, overwrite)
-    model = make_model(method, season, window, align and align.value)
     with computing.cluster():
         if any(map(is_table, sources)):
-            if len(sources) > 1 or labels or reading.masks or window:
+            if len(sources) > 1 or labels or reading.masks or recipe.window:
                 raise InputError(
                     "A table is read alone: give no other source, labels, masks or window."
                 )
@@ -133,11 +112,11 @@ def train(
                 label=label,
                 ignore=ignore or (),
                 max_per_class=max_per_class,
-                window=window,
+                window=recipe.window,
             )
         count, width, dates = samples.shape[:3]
         print(f"Training on {count:,} samples of {width} bands and {dates} dates.")
-        model.fit(samples, samples.label)
+        model = recipe.model(width).fit(samples, samples.label)
         if folds:
             print(validation_report(model, samples, max(folds, 2)))
     rd.save_model(model, output, overwrite=overwrite)
@@ -184,26 +163,37 @@ def cluster(
         ),
     ] = None,
     estimator: Annotated[
-        str, Option(help="sample, oas, ledoit_wolf, tyler, huber or student.")
+        str,
+        Option(
+            help="sample, oas, ledoit_wolf, tyler, huber, student, gaussian, ncmsg or subspace."
+        ),
     ] = "oas",
     metric: Annotated[
-        str, Option(help="riemann, logeuclid, euclid, wasserstein or kl.")
-    ] = "riemann",
+        str, Option(help="For matrices: riemann, logeuclid, euclid, wasserstein or kl.")
+    ] = "auto",
     max_pixels: Annotated[int, Option(min=1, help="About how many pixels to fit on.")] = 50_000,
     seed: int = 0,
     *,
+    descriptors: Descriptors,
     reading: Reading,
     computing: Computing,
     overwrite: Overwrite = False,
 ) -> None:
-    """Map without labels: k-means on the covariance of each pixel's dates and neighbours."""
+    """Map without labels: k-means on a descriptor of each pixel's dates and neighbours."""
     from riemdask.jobs.clustering import cluster_map
 
     check_output(output, overwrite, is_map=True)
+    descriptors.check_for(estimator)
     cube = reading.open(sources)
-    steps = rd.Covariance(estimator), rd.KMeans(clusters, metric, random_state=seed)
+    steps = (
+        descriptors.descriptor(estimator, components or cube.sizes["band"]),
+        rd.KMeans(clusters, descriptors.metric(metric), random_state=seed),
+    )
     with computing.cluster():
         _write_map(cluster_map(cube, *steps, window, components, max_pixels), output, overwrite)
+
+
+app.command()(breizhcrops)
 
 
 def _write_map(result: Any, output: str, overwrite: bool) -> None:

@@ -18,7 +18,7 @@ from riemdask.imagery.grid import grid_coords
 from riemdask.imagery.source import Source
 
 # Plausible reflectances (× 10 000) of soil, green leaves and straw.
-_BANDS = {
+BANDS = {
     "B02": (900, 350, 800), "B03": (1200, 700, 1100), "B04": (1500, 350, 1500),
     "B08": (2300, 4600, 2900), "B11": (3100, 1800, 3300), "B12": (2600, 850, 2100),
     "B05": (1750, 1100, 1850), "B06": (2000, 3300, 2350), "B07": (2150, 4300, 2650),
@@ -26,7 +26,7 @@ _BANDS = {
     "B10": (300, 300, 300),
 }  # fmt: skip
 # When the leaves come and go (as a share of the year), and their least and greatest cover.
-_CROPS = {
+CROPS = {
     "barley": (0.19, 0.47, 0.15, 0.85), "forest": (0.30, 0.84, 0.40, 0.95),
     "grassland": (0.15, 0.90, 0.55, 0.80), "maize": (0.47, 0.78, 0.02, 0.90),
     "orchard": (0.31, 0.80, 0.35, 0.65), "potato": (0.40, 0.66, 0.02, 0.85),
@@ -63,14 +63,14 @@ def simulate_crops(
     and tiles change nothing. The values are made up: accuracies on them say nothing of real ones.
     """
     if not (
-        1 <= n_bands <= len(_BANDS) and n_dates >= 1 and 0 < min(shape) <= max(shape) < _ROW / 4
+        1 <= n_bands <= len(BANDS) and n_dates >= 1 and 0 < min(shape) <= max(shape) < _ROW / 4
     ):
-        raise InputError(f"Simulate 1 to {len(_BANDS)} bands, on at least one date and one pixel.")
+        raise InputError(f"Simulate 1 to {len(BANDS)} bands, on at least one date and one pixel.")
     size = (tile, tile) if isinstance(tile, int) else tile
-    source = _Simulator((n_dates, n_bands, *shape), cloud_cover, seed, size)
+    source = Simulator((n_dates, n_bands, *shape), cloud_cover, seed, size)
     grid = grid_coords(GeoBox(shape, Affine(10, 0, 200_000, 0, -10, 6_850_000), "EPSG:2154"))
     dates = np.datetime64("2023-01-01", "ns") + (365 * source.times).astype("timedelta64[D]")
-    cube = source.cube({"time": dates, "band": list(_BANDS)[:n_bands], **grid})
+    cube = source.cube({"time": dates, "band": list(BANDS)[:n_bands], **grid})
     rows, columns = (da.arange(sum(chunks), chunks=(chunks,)) for chunks in cube.data.chunks[2:])
     fields = da.blockwise(
         source.fields, "yx", rows, "y", columns, "x", dtype=np.int64, align_arrays=False
@@ -78,13 +78,13 @@ def simulate_crops(
     truth = fields.map_blocks(source.crops, dtype=np.uint8)
     return Region(
         cube,
-        xr.DataArray(truth, grid, ("y", "x"), "truth", {"classes": list(_CROPS), "nodata": 255}),
+        xr.DataArray(truth, grid, ("y", "x"), "truth", {"classes": list(CROPS), "nodata": 255}),
         xr.DataArray(fields, grid, ("y", "x"), "fields"),
     )
 
 
 @dataclass(eq=False)
-class _Simulator(Source):
+class Simulator(Source):
     shape: tuple[int, int, int, int]
     cloud_cover: float
     seed: int
@@ -112,12 +112,12 @@ class _Simulator(Source):
         return numbers
 
     def crops(self, fields: Array) -> Array:
-        return (self._uniform(fields, 2) * len(_CROPS)).astype(np.uint8)
+        return (self._uniform(fields, 2) * len(CROPS)).astype(np.uint8)
 
     def read(self, rows: slice, columns: slice) -> Array:
         y, x = np.arange(rows.start, rows.stop), np.arange(columns.start, columns.stop)
         fields, owners = np.unique(self.fields(y, x), return_inverse=True)
-        curves = self._curves(fields)
+        curves = self.curves(fields)
         pixels = y[:, None] * _ROW + x
         draws = [(self._uniform(pixels, stream) * _POOL).astype(np.intp) for stream in (3, 4)]
         tile = np.empty((*self.shape[:2], len(y), len(x)), self.dtype)
@@ -128,16 +128,16 @@ class _Simulator(Source):
             np.copyto(scene, np.int16(self.nodata), where=self._clouds(date, y, x))
         return tile
 
-    def _curves(self, fields: Array) -> Array:
+    def curves(self, fields: Array) -> Array:
         """The spectrum of each field on each date, (time, band, field)."""
-        rise, fall, low, high = np.array(list(_CROPS.values()))[self.crops(fields)].T
+        rise, fall, low, high = np.array(list(CROPS.values()))[self.crops(fields)].T
         early, late, vigour, wet = (ndtri(self._uniform(fields, n)) for n in range(5, 9))
         grown = expit((self.times[:, None] - rise - 0.012 * early) / 0.025)
         ripe = expit((self.times[:, None] - fall - 0.012 * late) / 0.02)
         green = (low + (high - low) * (grown - ripe)) * (1 + 0.05 * vigour)
         straw = 0.5 * (1 - green) * ripe * expit((fall + 0.12 - self.times[:, None]) / 0.03)
         shares = ((1 - green - straw) * (1 + 0.08 * wet), green, straw)
-        spectra = np.array(list(_BANDS.values()))[: self.shape[1]].T
+        spectra = np.array(list(BANDS.values()))[: self.shape[1]].T
         mixed: Any = sum(s[:, None] * e[:, None] for s, e in zip(shares, spectra, strict=True))
         curves: Array = np.rint(mixed).astype(self.dtype)
         return curves

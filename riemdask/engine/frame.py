@@ -152,18 +152,22 @@ class Frame:
                     f"Attach it with riemdask.as_items(array, {values}=...)."
                 )
             values = self.coords[values]
-        named = isinstance(values, xr.DataArray | xr.Variable)
-        if named and self.labelled is not None and set(values.dims) <= set(self.item_dims):
-            sizes = dict(zip(self.item_dims, self.shape, strict=True))
-            variable: Any = xr.Variable(values.dims, values.data)
-            values = variable.set_dims(sizes | dict(values.sizes))
-        array = np.asarray(values)
+        array = np.asarray(self._on_items(values))
         if array.shape != self.shape:
             raise InputError(
                 f"The {what} have shape {array.shape}, but the items {self.shape}. "
                 "Give one per item."
             )
         return array
+
+    def _on_items(self, values: Any) -> Any:
+        """Values with named dimensions, spread over all item axes; lazy if they are."""
+        named = isinstance(values, xr.DataArray | xr.Variable)
+        if not (named and self.item_dims and set(values.dims) <= set(self.item_dims)):
+            return values
+        sizes = dict(zip(self.item_dims, self.shape, strict=True))
+        variable: Any = xr.Variable(values.dims, values.data)
+        return variable.set_dims(sizes | dict(values.sizes)).data
 
     def matched(self, channels: Sequence[str] | None, width: int, owner: str = "The input") -> Self:
         """The input with the `channels` of a model, by name if both have names."""
@@ -192,9 +196,7 @@ class Frame:
                 and coord.dtype == np.uint8
                 and set(coord.dims) <= {*self.item_dims}
             ):
-                status = coord.variable.set_dims(
-                    dict(zip(self.item_dims, self.shape, strict=True))
-                ).data
+                status = self._on_items(coord)
             if self.dims == SIGNALS:
                 nodata = nodata_of(self.labelled)
         if dates is not None and dates.ndim > 1:
@@ -221,7 +223,7 @@ class Frame:
         values, status = result
         if isinstance(values, Points):
             kept = {
-                name: self.per_item(coord, name)
+                name: self._on_items(coord)
                 for name, coord in self.coords.items()
                 if name != "status" and np.ndim(coord)
             }
@@ -231,11 +233,11 @@ class Frame:
         own = {name: coord for name, coord in (coords or {}).items() if coord is not None}
         shared = self.coords
         if self.labelled is None:
-            shared = {name: self._labelled(name, np.asarray(shared[name])) for name in shared}
+            shared = {name: self._labelled(name, coord) for name, coord in shared.items()}
         every = {**shared, "status": (self.item_dims, status), **own}
         return xr.DataArray(values, dims=(*self.item_dims, *dims), coords=every)
 
-    def _labelled(self, name: str, values: Array) -> Any:
+    def _labelled(self, name: str, values: AnyArray) -> Any:
         """A coordinate of `Points`, which hold each on all item axes, as xarray wants it."""
         coord = xr.Variable(self.item_dims, values)
         if name not in self.item_dims or not values.size:

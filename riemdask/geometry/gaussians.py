@@ -8,14 +8,13 @@ import numpy as np
 from riemdask.arrays import Array
 from riemdask.errors import InputError
 from riemdask.geometry.riemann import AffineInvariant
-from riemdask.geometry.space import Assessment, Space, Sums, are_finite, as_features
+from riemdask.geometry.space import Assessment, Space, Sums, are_finite, as_features, weighted_sum
 from riemdask.geometry.spd import congruence, power, whitener_of
 from riemdask.geometry.textures import Textures, require_same_length
-from riemdask.kernels.triangular import inverse_factors
+from riemdask.kernels.triangular import inverses
 from riemdask.points import Points, in_double
 
-_OTHERS_AT_A_TIME = 32
-_SETTLED, _MAX_SWEEPS = 1e-11, 200
+_SETTLED, _MAX_SWEEPS = 1e-9, 200
 
 
 class Gaussians(Space):
@@ -60,11 +59,7 @@ class Gaussians(Space):
         return self.divergences(points, other[None])[:, 0]
 
     def divergences(self, points: Points, others: Points) -> Array:
-        own, table = _Terms.of(points), np.empty((len(points), len(others)))
-        for start in range(0, len(others), _OTHERS_AT_A_TIME):
-            some = slice(start, start + _OTHERS_AT_A_TIME)
-            table[:, some] = own.divergences(_Terms.of(others[some]), paired=False)
-        return table
+        return _Terms.of(points).divergences(_Terms.of(others), paired=False)
 
     def paired_divergence(self, points: Points, others: Points) -> Array:
         return _Terms.of(points).divergences(_Terms.of(others), paired=True)
@@ -98,12 +93,11 @@ class _Terms:
 
     @classmethod
     def of(cls, points: Points) -> Self:
-        whiteners, points = inverse_factors(points.scatter), in_double(points)
+        precision, points = inverses(points.scatter), in_double(points)
         textures = _textures(points)
         present = Textures().present(textures)
         textures = np.where(present == 1, textures, 1)
         location = np.where(np.isfinite(points.location), points.location, np.nan)
-        precision = whiteners.mT @ whiteners
         return cls(
             location, points.scatter, precision, present, present * textures, present / textures
         )
@@ -116,18 +110,24 @@ class _Terms:
             products: Array = np.vecdot(a, b)[:, None] if paired else a @ b.T
             return products
 
-        gaps = self.location[:, None] - (other.location[:, None] if paired else other.location)
-        theirs = gaps @ other.precision if paired else (gaps.swapaxes(0, 1) @ other.precision)
-        shared = dot(self.present, other.present)
+        def mahalanobis(own: _Terms, a: Array, b: Array) -> Array:
+            """(a − b)ᵀΣ⁻¹(a − b) with the Σ of a, as products."""
+            pulls = np.matvec(own.precision, a)
+            squares = dot(own.precision, b[:, :, None] * b[:, None])
+            forms: Array = squares - 2 * dot(pulls, b) + np.vecdot(pulls, a)[:, None]
+            return forms
+
+        origin = other.location if paired else np.nan_to_num(other.location[:1]).sum(axis=0)
+        mine, theirs = self.location - origin, other.location - origin
+        back = mahalanobis(other, theirs, mine)
         with np.errstate(invalid="ignore"):
             total = (
                 dot(self.textures, other.inverses) * dot(self.scatter, other.precision)
                 + dot(self.inverses, other.textures) * dot(self.precision, other.scatter)
-                + dot(self.inverses, other.present) * np.vecdot(gaps @ self.precision, gaps)
-                + dot(self.present, other.inverses)
-                * np.vecdot(theirs if paired else theirs.swapaxes(0, 1), gaps)
-            ) / shared
-        table: Array = np.maximum(total - 2 * gaps.shape[-1], 0) * (self.present.shape[1] / 4)
+                + dot(self.inverses, other.present) * mahalanobis(self, mine, theirs)
+                + dot(self.present, other.inverses) * (back if paired else back.T)
+            ) / dot(self.present, other.present)
+        table: Array = np.maximum(total - 2 * mine.shape[1], 0) * (self.present.shape[1] / 4)
         return table[:, 0] if paired else table
 
 
@@ -157,12 +157,12 @@ class _Sums:
     def of(cls, points: Points, weights: Array) -> Self:
         terms = _Terms.of(points)
         origin, scaled = terms.location[0], (weights / terms.present.mean(axis=1))[:, None]
-        present, inverses = scaled * terms.present, scaled * terms.inverses
+        present, shrunk = scaled * terms.present, scaled * terms.inverses
         gaps = terms.location - origin
-        pulls = np.matvec(terms.precision, gaps) * inverses.sum(axis=1, keepdims=True)
-        moments = np.tensordot(scaled * terms.textures, terms.scatter, (0, 0))
-        moments += np.tensordot(present, gaps[:, :, None] * gaps[:, None], (0, 0))
-        precisions = np.tensordot(inverses, terms.precision, (0, 0))
+        pulls = np.matvec(terms.precision, gaps) * shrunk.sum(axis=1, keepdims=True)
+        moments = weighted_sum((scaled * terms.textures).T, terms.scatter)
+        moments += weighted_sum(present.T, gaps[:, :, None] * gaps[:, None])
+        precisions = weighted_sum(shrunk.T, terms.precision)
         sums = present.sum(axis=0), present.T @ gaps, moments, precisions, pulls.sum(axis=0)
         return cls(origin, "textures" in points.parts, *sums, float(np.vdot(pulls, gaps)))
 
@@ -193,12 +193,15 @@ class _Sums:
         textures, total = np.ones(seen.sum()), sums.precisions.sum(axis=0)
         for _ in range(_MAX_SWEEPS):
             # Σ solves ΣAΣ = B.
-            factor = np.linalg.cholesky(np.tensordot(textures, sums.precisions, 1))
-            root = power(congruence(factor.T, np.tensordot(1 / textures, sums.moments, 1)), 0.5)
+            factor = np.linalg.cholesky(weighted_sum(textures, sums.precisions))
+            root = power(congruence(factor.T, weighted_sum(1 / textures, sums.moments)), 0.5)
             scatter = congruence(np.linalg.inv(factor).T, root)
             whitener = whitener_of(scatter)
             precision = whitener.T @ whitener
-            a, b = np.tensordot(sums.precisions, scatter), np.tensordot(sums.moments, precision)
+            a, b = (
+                as_features(sums.precisions) @ scatter.ravel(),
+                as_features(sums.moments) @ precision.ravel(),
+            )
             previous, textures = textures, np.sqrt(b / a)
             spread = 2 * textures @ a + sums.energy - 2 * size * sums.shares.sum()
             pull = sums.pull + precision @ (sums.offsets.T @ (1 / textures))

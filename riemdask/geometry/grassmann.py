@@ -9,6 +9,8 @@ from riemdask.kernels import spectral
 from riemdask.kernels.hermitian import adjoint
 from riemdask.points import in_double
 
+_PAIRS = 16_384
+
 
 class Grassmann(Space):
     """Subspaces, real or complex, each given by an orthonormal basis (p, k).
@@ -50,16 +52,24 @@ class Grassmann(Space):
                 "Estimate all with the same channels and rank."
             )
         rows = adjoint(np.where(inside[:, None, None], points, np.nan)).reshape(-1, size)
-        table = np.empty((count, len(others)))
-        for k, other in enumerate(in_double(others)):
-            overlaps = (rows @ other).reshape(count, rank, rank)
-            squares = spectral.eigenvalues(overlaps @ adjoint(overlaps)).clip(0, 1)
-            table[:, k] = squared_norms(np.arccos(np.sqrt(squares)))
+        table, step = np.empty((count, len(others))), max(_PAIRS // max(count, 1), 1)
+        for start in range(0, len(others), step):
+            some = in_double(others[start : start + step])
+            overlaps = (rows @ np.hstack(list(some))).reshape(count, rank, len(some), rank)
+            overlaps = overlaps.swapaxes(1, 2).reshape(-1, rank, rank)
+            squares = spectral.eigenvalues(overlaps @ adjoint(overlaps).copy()).clip(0, 1)
+            sums = squared_norms(np.arccos(np.sqrt(squares)))
             # Squared cosines resolve neither tiny distances nor angles that are almost right.
-            rough = (table[:, k] < 1e-4) | ((squares < 1e-10) @ np.ones(rank) > 0)
-            if rough.any():
-                table[rough, k] = super().divergence(points[rough], other)
+            rough = np.flatnonzero((sums < 1e-4) | ((squares < 1e-10) @ np.ones(rank) > 0))
+            own, theirs = np.divmod(rough, len(some))
+            sums[rough] = self.paired_divergence(points[own], some[theirs])
+            table[:, start : start + step] = sums.reshape(count, len(some))
         return table
+
+    def paired_divergence(self, points: Array, others: Array) -> Array:
+        inside = self.contains(others)
+        others = np.where(inside[:, None, None], in_double(others), np.eye(*others.shape[1:]))
+        return np.where(inside, squared_norms(self.log(points, others)), np.nan)
 
     def exp(self, vectors: Array, base: Array) -> Array:
         finite = are_finite(vectors)[:, None, None]

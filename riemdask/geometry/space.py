@@ -30,9 +30,9 @@ def squared_norms(vectors: Array) -> Array:
 
 
 def weighted_sum(weights: Array, values: Array) -> Array:
-    """∑ w_i v_i over the item axis."""
+    """∑ w_i v_i over the item axis, for one row of weights or several."""
     total: Array = weights @ values.reshape(len(values), -1)
-    return total.reshape(values.shape[1:])
+    return total.reshape(weights.shape[:-1] + values.shape[1:])
 
 
 def as_features(vectors: Array) -> Array:

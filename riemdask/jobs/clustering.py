@@ -10,8 +10,8 @@ from sklearn.pipeline import make_pipeline
 from riemdask.engine.block import Block
 from riemdask.engine.frame import Frame
 from riemdask.engine.reduction import uniform
-from riemdask.features.base import require
-from riemdask.features.covariance import Covariance
+from riemdask.features.base import Descriptor, require
+from riemdask.features.subspace import HeteroscedasticPCA
 from riemdask.imagery.predict import predict_map
 from riemdask.imagery.samples import extract_samples
 from riemdask.imagery.source import tiled
@@ -24,7 +24,7 @@ _MOST_BANDS, _COMPONENTS = 16, 8
 
 def cluster_map(
     cube: xr.DataArray,
-    covariance: Covariance,
+    descriptor: Descriptor,
     kmeans: KMeans,
     window: int | None,
     components: int | None,
@@ -33,20 +33,22 @@ def cluster_map(
     """Fit k-means to about `max_pixels` random pixels, and label all pixels lazily.
 
     By default, the window is the least that gives three samples per band, and more than 16 bands
-    are reduced to 8 principal components.
+    are reduced to 8 principal components. A subspace takes all bands, and eight samples per rank.
     """
     dates, bands, height, width = tiled(cube).shape
-    if components or bands > _MOST_BANDS:
+    rank = descriptor.rank if isinstance(descriptor, HeteroscedasticPCA) else None
+    if components or (bands > _MOST_BANDS and not rank):
         cube = _principal_components(cube, bands := min(components or _COMPONENTS, bands))
     if window is None:
-        window = 1 if dates >= 3 * bands else max(3, int((3 * bands / dates) ** 0.5) + 1 | 1)
+        wanted = 8 * rank if rank else 3 * bands
+        window = 1 if dates >= wanted else max(3, int((wanted / dates) ** 0.5) + 1 | 1)
     share = max_pixels / (height * width)
     rows, columns = da.arange(height, chunks=1024), da.arange(width, chunks=1024)
     keys = da.blockwise(_keys, "yx", rows, "y", columns, "x", dtype=float, align_arrays=False)
     coords = {k: v for k, v in tiled(cube).coords.items() if set(v.dims) <= {"y", "x"}}
     drawn = xr.DataArray(da.where(keys < share, 0, np.nan), coords, ("y", "x"))
     samples = extract_samples(cube, drawn, window=window)
-    return predict_map(make_pipeline(Window(window), covariance, kmeans).fit(samples), cube)
+    return predict_map(make_pipeline(Window(window), descriptor, kmeans).fit(samples), cube)
 
 
 def _keys(rows: Any, columns: Any) -> Any:

@@ -4,33 +4,10 @@ from typing import Any
 
 import numpy as np
 import xarray as xr
-from sklearn.pipeline import make_pipeline
 
 from riemdask.arrays import Array
 from riemdask.errors import InputError
-from riemdask.features.covariance import Covariance
-from riemdask.imagery.windows import Window
-from riemdask.learn.align import Align
-from riemdask.learn.centroid import NearestCentroid
-from riemdask.learn.default import default_classifier
-from riemdask.learn.discriminant import LinearDiscriminant
 from riemdask.learn.validation import held_out_predictions
-
-
-def make_model(
-    method: str, season: tuple[str, str] | None, window: int | None, align: str | None
-) -> Any:
-    """The pipeline that a method's name stands for."""
-    if method == "centroid":
-        if season:
-            raise InputError("The method 'centroid' has no season. Leave the season out.")
-        points, rest = Covariance("oas"), [NearestCentroid()]
-    else:
-        points, *rest = default_classifier(season).named_steps.values()
-        if method == "linear":
-            rest[-1] = LinearDiscriminant()
-    before, after = [Window(window)] if window else [], [Align(align)] if align else []
-    return make_pipeline(*before, points, *after, *rest)
 
 
 def validation_report(model: Any, samples: xr.DataArray, folds: int) -> str:

@@ -68,6 +68,17 @@ def inverse_factors(matrices: Array) -> Array:
     return solve_triangular(cholesky(matrices), identities)
 
 
+def inverses(matrices: Array) -> Array:
+    """X⁻¹ for real X of shape (n, p, p); NaN as in `cholesky`."""
+    if not handover.lanes_win(matrices, handover.LARGEST_FOR_VECTORS):
+        factors = inverse_factors(matrices)
+        products: Array = factors.mT @ factors
+        return products
+    count, size, _ = matrices.shape
+    launch(_invert, [matrices], singular_below(matrices.dtype), out := np.empty((count, size**2)))
+    return out.reshape(matrices.shape)
+
+
 def _lapack_cholesky(matrix: Array, tolerance: float) -> Array | float:
     with np.errstate(all="ignore"):
         scales = np.sqrt(matrix.diagonal())
@@ -105,3 +116,20 @@ def _solve(factors: Stack, sides: Stack, out: Output) -> None:
             inverse[i] = 1.0 / factor[i, i]
         dense.solve_lower(factor, inverse, transposed(b))
         scatter(b, start, out)
+
+
+@entry
+def _invert(matrices: Stack, tolerance: float, out: Output) -> None:
+    size = matrices[1]
+    a, whitener = lane_matrix(size, size), lane_matrix(size, size)
+    inverse, scales, probe = lane_matrix(1, size), lane_matrix(1, size), lane_matrix(1, size)
+    for start in range(0, matrices[0], WIDTH):
+        gather(matrices, start, a)
+        dense.factorize_checked(a, tolerance, inverse, scales, probe)
+        for i in range(size):
+            inverse[i] += 0.0 * a[i, i]
+        dense.invert_lower(a, inverse, whitener)
+        columns = transposed(whitener)
+        dense.multiply(columns, columns, a, dense.LOWER_RESULT | dense.UPPER_B)
+        dense.mirror(a)
+        scatter(a, start, out)

@@ -1,3 +1,4 @@
+import contextlib
 import json
 import re
 import shutil
@@ -10,8 +11,10 @@ import pytest
 import rasterio
 from rio_cogeo import cog_validate
 from sklearn.metrics import adjusted_mutual_info_score
+from typer.testing import CliRunner
 
 import riemdask as rd
+from riemdask.cli.main import app, main
 from tests import real
 from tests.helpers import write_raster
 
@@ -24,9 +27,11 @@ def riemdask(*arguments, cwd=None):
     return subprocess.run(command, capture_output=True, text=True, cwd=cwd)
 
 
-def succeed(*arguments, cwd=None):
-    result = riemdask(*arguments, cwd=cwd)
-    assert (result.returncode, result.stderr) == (0, "")
+def succeed(*arguments, cwd="."):
+    """In this process, which spares the imports."""
+    with contextlib.chdir(cwd):
+        result = CliRunner().invoke(app, list(map(str, arguments)), catch_exceptions=False)
+    assert (result.exit_code, result.stderr) == (0, "")
     return result.stdout
 
 
@@ -61,7 +66,10 @@ def slovenia_accuracy(path, truth):
 def test_slovenia_from_scenes_from_zarr_and_from_python(work, slovenia):
     succeed("map", "scenes", "--masks", "clouds", "--model", "model", "-o", "a.tif", cwd=work)
     succeed("ingest", "scenes", "--masks", "clouds/*.tif", "-o", "cube.zarr", cwd=work)
-    succeed("map", "cube.zarr", "--model", "model", "-o", "b.tif", "--workers", 2, cwd=work)
+    apart = riemdask(
+        "map", "cube.zarr", "--model", "model", "-o", "b.tif", "--workers", 2, cwd=work
+    )
+    assert (apart.returncode, apart.stderr) == (0, "")
     samples = rd.extract_samples(slovenia, work / "train.tif")
     model = rd.default_classifier().fit(samples, samples.label)
     rd.write_map(rd.predict_map(model, slovenia), work / "c.tif")
@@ -105,16 +113,19 @@ def test_trains_from_a_table(data, tmp_path):
         ("map scenes --model LULC.tif", "damaged"),
         ("map scenes --model absent", "absent"),
         ("train scenes", "--labels"),
+        ("train scenes --labels train.tif --beta 1", "has no beta"),
     ],
 )
-def test_bad_input_gets_one_message_and_no_output(work, tmp_path, command, message):
+def test_bad_input_gets_one_message_and_no_output(work, tmp_path, monkeypatch, command, message):
     write_raster(work / "other_2015-10-01.tif", np.ones((5, 5), np.uint16))
     (work / "winter").mkdir(exist_ok=True)
     for n, scene in enumerate(sorted((work / "scenes").iterdir()), start=1):
         shutil.copyfile(scene, work / "winter" / f"2016-01-{5 * n:02}.tif")
-    result = riemdask(*command.split(), "-o", tmp_path / "out.tif", cwd=work)
-    assert result.returncode == 1
-    assert re.fullmatch(f"error: .*{message}.*\n", result.stderr)
+    monkeypatch.chdir(work)
+    monkeypatch.setattr("sys.argv", ["riemdask", *command.split(), "-o", str(tmp_path / "out.tif")])
+    monkeypatch.setattr("signal.signal", lambda *_: None)
+    with pytest.raises(SystemExit, match=f"^error: .*{message}.*$"):
+        main()
     assert not list(tmp_path.iterdir())
 
 
@@ -146,3 +157,18 @@ def test_trains_and_maps_with_windows_and_alignment(work, tmp_path):
     succeed("train", *scenes, "--labels", "train.tif", *options, "-o", model, cwd=work)
     succeed("map", *scenes, "--model", model, "-o", tmp_path / "map.tif", cwd=work)
     assert slovenia_accuracy(tmp_path / "map.tif", work / "LULC.tif") > 0.9
+
+
+@pytest.mark.parametrize(
+    ("method", "options"), [("ncmsg", ["--beta", 0.1]), ("subspace", ["--gamma", 0.2])]
+)
+def test_trains_maps_and_clusters_with_textures(work, tmp_path, method, options):
+    scenes, model = ("scenes", "--masks", "clouds"), tmp_path / "model"
+    training = "--labels", "train.tif", "--method", method, "--window", 3, "--folds", 0
+    succeed("train", *scenes, *training, *options, "-o", model, cwd=work)
+    succeed("map", *scenes, "--model", model, "-o", tmp_path / "map.tif", cwd=work)
+    assert slovenia_accuracy(tmp_path / "map.tif", work / "LULC.tif") > 0.7
+    clustering = "--estimator", method, "-k", 3, "--max-pixels", 500
+    succeed("cluster", *scenes, *clustering, *options, "-o", tmp_path / "k.tif", cwd=work)
+    with rasterio.open(tmp_path / "k.tif") as ours, rasterio.open(work / "LULC.tif") as truth:
+        assert adjusted_mutual_info_score(truth.read(1).ravel(), ours.read(1).ravel()) > 0.1

@@ -1,0 +1,55 @@
+"""The command that runs the BreizhCrops experiment."""
+
+from pathlib import Path
+from typing import Annotated, Literal
+
+from typer import Argument, Option
+
+import riemdask as rd
+from riemdask.cli.groups import with_groups
+from riemdask.cli.options import Computing, Overwrite, check_output
+from riemdask.errors import InputError
+
+
+@with_groups
+def breizhcrops(
+    source: Annotated[
+        Path | None,
+        Argument(exists=True, help="The BreizhCrops folder, or a table of series to use instead."),
+    ] = None,
+    simulate: Annotated[
+        int | None, Option(min=100, help="Use this many simulated parcels instead.")
+    ] = None,
+    output: Annotated[
+        Path, Option("--output", "-o", help="The curves: .png, .pdf or .svg. A CSV goes beside.")
+    ] = Path("shifts.png"),
+    level: Literal["L1C", "L2A"] = "L1C",
+    label: Annotated[str, Option(help="The table's column of classes.")] = "label",
+    penalty: Annotated[Literal["kl", "l1", "l2", "bw", "af"], Option(help="Of NC-MSG.")] = "l2",
+    beta: Annotated[float, Option(help="The weight of that penalty.")] = 1e-11,
+    seed: Annotated[int, Option(min=0)] = 0,
+    *,
+    computing: Computing,
+    overwrite: Overwrite = False,
+) -> None:
+    """Test six classifiers under shifts of the mean and rotations, and draw their accuracy."""
+    from riemdask.jobs import shifts
+
+    if (source is None) == (simulate is None):
+        raise InputError("Give either a source or --simulate N.")
+    if output.suffix.lower() not in (".png", ".pdf", ".svg"):
+        raise InputError(f"Cannot tell the format of {output}. End it in .png, .pdf or .svg.")
+    for path in output, output.with_suffix(".csv"):
+        if source and path.exists() and path.samefile(source):
+            raise InputError(f"{path} is the source. Choose another output.")
+        check_output(str(path), overwrite)
+    if source is None:
+        title, split = "Simulated parcels", shifts.simulated_split(simulate or 0, seed)
+    elif source.is_dir():
+        title, split = f"BreizhCrops {level}", shifts.breizhcrops_split(source, level, seed)
+    else:
+        title, split = source.name, shifts.table_split(source, label)
+    with computing.cluster():
+        accuracies = shifts.shift_accuracies(split[0], split[1], rd.NCMSG(penalty, beta), seed)
+    print(shifts.write_shifts(accuracies, title, output, overwrite))
+    print(f"{title}: {len(split[1]):,} items tested. Wrote {output} and its CSV.")
