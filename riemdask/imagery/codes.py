@@ -27,7 +27,7 @@ def require_crs(crs: Any, grid: GeoBox, name: str) -> None:
     """Raise unless a file can be placed on the grid."""
     if not crs or not grid.crs:
         raise InputError(
-            f"{'The cube' if crs else name} has no CRS, so the two cannot be overlaid. Assign one."
+            f"{'The image' if crs else name} has no CRS, so the two cannot be overlaid. Assign one."
         )
 
 

@@ -1,36 +1,70 @@
 """Find the labelled pixels of a grid, from polygons, points or a label raster."""
 
 import warnings
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from pathlib import Path
 from typing import Any
 
 import geopandas
 import numpy as np
 import pandas as pd
-import pyogrio.errors
 import shapely
 import xarray as xr
 from odc.geo.geobox import GeoBox
 from rasterio.features import rasterize
 
 from riemdask.errors import BadItemsWarning, InputError
-from riemdask.imagery.codes import NO_CODE, codes_on, require_crs
-from riemdask.storage import tables
-from riemdask.storage.atomic import Location, redacted
+from riemdask.imagery.codes import NO_CODE, codes_on
+from riemdask.imagery.grid import describe
+from riemdask.imagery.vectors import ignored, in_pixels, labels_of, name_of, read_features
+from riemdask.storage.atomic import Location
 
 _RASTERS = (".tif", ".tiff", ".jp2", ".vrt", ".img")
 _WINDOW = 1024
 NO_FEATURE = -1
 
 
-def labelled_pixels(labels: Any, label: str | None, grid: GeoBox) -> Iterator[pd.DataFrame]:
-    """Tables of `row`, `column`, `label`, `feature` and `polygon`, for each piece of the grid."""
-    if isinstance(labels, geopandas.GeoDataFrame):
-        return _from_features(labels, label, grid, "The GeoDataFrame")
-    if isinstance(labels, xr.DataArray) or Path(labels).suffix.lower() in _RASTERS:
-        return _from_raster(labels, grid)
-    return _from_features(_read_features(labels, label), label, grid, redacted(labels))
+def labelled_pixels(
+    labels: Any,
+    label: str | None,
+    grid: GeoBox,
+    layer: str | None = None,
+    ignore: Sequence[Any] = (),
+) -> Iterator[pd.DataFrame]:
+    """Tables of `row`, `column`, `label`, `feature` and `polygon`, for each piece of the grid.
+
+    No table is empty, and it raises if there is none.
+    """
+    if is_raster(labels):
+        pieces = _from_raster(labels, grid)
+    else:
+        features, name = read_features(labels, label, layer), name_of(labels)
+        classes = labels_of(features, label, name)
+        pieces = _from_features(
+            in_pixels(features, grid, name), classes[~ignored(classes, ignore)], grid
+        )
+    found = False
+    for piece in pieces:
+        if len(piece := piece[~ignored(piece["label"], ignore)] if ignore else piece):
+            found = True
+            yield piece
+    if not found:
+        raise nothing_inside(grid)
+
+
+def is_raster(labels: Any) -> bool:
+    """Whether labels are a raster, and not features."""
+    if isinstance(labels, pd.DataFrame | xr.DataArray):
+        return isinstance(labels, xr.DataArray)
+    return Path(labels).suffix.lower() in _RASTERS
+
+
+def nothing_inside(grid: GeoBox, kind: str = "label") -> InputError:
+    """The error for labels of another place."""
+    return InputError(
+        f"No {kind} lies inside the image, which has {describe(grid)}. "
+        f"Check that the {kind}s are of this area, are not empty, and have the right CRS."
+    )
 
 
 def _windows(grid: GeoBox) -> Iterator[tuple[slice, slice]]:
@@ -58,56 +92,10 @@ def _from_raster(labels: xr.DataArray | Location, grid: GeoBox) -> Iterator[pd.D
         yield _table(rows + window[0].start, columns + window[1].start, names, NO_FEATURE, False)
 
 
-def _read_features(path: Any, label: str | None) -> geopandas.GeoDataFrame:
-    if tables.is_table(path):
-        table = tables.read_table(path, label or "label")
-        column = table.require([label or "label"], "the classes")
-        table = table.without_blanks(column)
-        east = table.numbers(table.require(tables.LONGITUDE, "the position"))
-        north = table.numbers(table.require(tables.LATITUDE, "the position"))
-        points = geopandas.points_from_xy(east, north, crs="EPSG:4326")
-        return geopandas.GeoDataFrame({label or "label": table.labels(column)}, geometry=points)
-    try:
-        layers = pyogrio.list_layers(path)
-        if len(spatial := [name for name, geometry in layers if geometry]) != 1:
-            raise InputError(
-                f"{redacted(path)} has {len(spatial)} map layers ({', '.join(spatial)}). "
-                "Save the labels alone, or pass geopandas.read_file(path, layer=...)."
-            )
-        return geopandas.read_file(path, layer=spatial[0])
-    except pyogrio.errors.DataSourceError as error:
-        raise InputError(f"Cannot read the labels: {redacted(error)}") from None
-
-
-def _label_column(features: geopandas.GeoDataFrame, label: str | None, name: str) -> pd.Series:
-    columns = [column for column in features if column != features.geometry.name]
-    wanted = label or (columns[0] if len(columns) == 1 else "label")
-    found = [c for c in columns if c == wanted] or [
-        c for c in columns if c.lower() == wanted.lower()
-    ]
-    if not found:
-        raise InputError(
-            f"{name} has no column {wanted!r}. Name the one that holds the classes with label= "
-            f"(--label): it has {', '.join(columns)}."
-        )
-    values = features[found[0]].dropna()
-    if pd.api.types.is_numeric_dtype(values):
-        return values.astype(np.int64) if (values == values.round()).all() else values
-    values = values.astype(str).str.strip()
-    return tables.one_spelling(values[values != ""])
-
-
 def _from_features(
-    features: geopandas.GeoDataFrame, label: str | None, grid: GeoBox, name: str
+    shapes: geopandas.GeoSeries, labels: pd.Series, grid: GeoBox
 ) -> Iterator[pd.DataFrame]:
-    features = features.reset_index(drop=True)
-    labels = _label_column(features, label, name)
-    shapes = features.geometry[labels.index]
-    if features.crs or grid.crs:
-        require_crs(features.crs, grid, name)
-        shapes = shapes.to_crs(grid.crs and grid.crs.proj)
-    inverse = ~grid.transform
-    shapes = shapes[shapes.notna() & ~shapes.is_empty].affine_transform(inverse.to_shapely())
+    shapes = shapes[shapes.index.isin(labels.index)]
     are_points = shapes.geom_type.isin(["Point", "MultiPoint"])
     used = set()
 
@@ -143,7 +131,7 @@ def _from_features(
     if 0 < len(used) < len(labels):
         warnings.warn(
             f"{len(labels) - len(used):,} of {len(labels):,} labelled features are left out: they "
-            "lie outside the cube, or cover no pixel's centre.",
+            "lie outside the image, or cover no pixel's centre.",
             BadItemsWarning,
             stacklevel=3,
         )

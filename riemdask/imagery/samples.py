@@ -18,7 +18,7 @@ from riemdask.engine.frame import nodata_of
 from riemdask.engine.reduction import uniform
 from riemdask.engine.scratch import memory_budget
 from riemdask.errors import InputError
-from riemdask.imagery.grid import describe, grid_of
+from riemdask.imagery.grid import grid_of
 from riemdask.imagery.labels import labelled_pixels
 from riemdask.imagery.source import padded_tiles, tiled
 from riemdask.imagery.windows import check_window, neighbourhoods
@@ -30,6 +30,7 @@ def extract_samples(
     labels: Any,
     *,
     label: str | None = None,
+    layer: str | None = None,
     ignore: Sequence[Any] = (),
     max_per_class: int | None = None,
     window: int | None = None,
@@ -47,6 +48,8 @@ def extract_samples(
         a polygon of another class covers them too.
     label
         The column that holds the classes. Features where it is empty are left out.
+    layer
+        The layer of a file that has several with that column.
     ignore
         Labels that mean no label.
     max_per_class
@@ -67,12 +70,7 @@ def extract_samples(
     grid = grid_of(cube)
     if max_per_class is not None and max_per_class < 1:
         raise InputError("max_per_class must be at least 1.")
-    pixels = _gather(labelled_pixels(labels, label, grid), ignore, max_per_class, grid.width)
-    if pixels.empty:
-        raise InputError(
-            f"No label lies inside the cube, which has {describe(grid)}. "
-            "Check that the labels are of this area, are not empty, and have the right CRS."
-        )
+    pixels = _gather(labelled_pixels(labels, label, grid, layer, ignore), max_per_class, grid.width)
     rows, columns = pixels["row"].to_numpy(), pixels["column"].to_numpy()
     x, y = grid.transform @ (columns + 0.5, rows + 0.5)
     blocks = pixels["feature"].max() + 1 + spatial_blocks(rows * 1.0, columns * 1.0)
@@ -83,34 +81,34 @@ def extract_samples(
         "y": ("item", y),
     }
     coords |= {dim: cube[dim].values for dim in ("band", "time") if dim in cube.coords}
-    values = _series_at(cube, rows, columns, padded, window)
+    values = series_at(cube, rows, columns, padded, window)
     dims = ("item", "band", "time", "neighbour")[: values.ndim]
     return xr.DataArray(values, dims=dims, coords=coords).rename("samples")
 
 
-def _gather(
-    pieces: Iterable[pd.DataFrame], ignore: Sequence[Any], limit: int | None, width: int
-) -> pd.DataFrame:
+def _gather(pieces: Iterable[pd.DataFrame], limit: int | None, width: int) -> pd.DataFrame:
     kept: list[pd.DataFrame] = []
     for piece in pieces:
-        if ignore:
-            piece = piece[~piece["label"].astype(str).isin([str(label) for label in ignore])]
-        if len(piece):
-            kept.append(piece)
-        if limit and len(piece):
+        kept.append(piece)
+        if limit:
             pixels = pd.concat(kept)
             keys = uniform((pixels["row"] * width + pixels["column"]).to_numpy(), 0)
             kept = [pixels.iloc[np.argsort(keys, kind="stable")].groupby("label").head(limit)]
-    return pd.concat(kept).sort_values(["feature", "row", "column"]) if kept else pd.DataFrame()
+    return pd.concat(kept).sort_values(["feature", "row", "column"])
 
 
 def _pick(tile: Array, rows: Array, columns: Array, nodata: float) -> Array:
     return np.ascontiguousarray(as_float(tile[:, :, rows, columns], nodata).T)
 
 
-def _series_at(
-    cube: xr.DataArray, rows: Array, columns: Array, padded: da.Array | None, window: int | None
+def series_at(
+    cube: xr.DataArray,
+    rows: Array,
+    columns: Array,
+    padded: da.Array | None = None,
+    window: int | None = None,
 ) -> Array | da.Array:
+    """Floats (item, band, time) at pixels of a `tiled` cube. Only their tiles are read."""
     tiles = cube.data if padded is None else padded
     pick, setting = (_pick, nodata_of(cube)) if window is None else (neighbourhoods, window)
     own = (*tiles.shape[1::-1], *([] if window is None else [window**2]))

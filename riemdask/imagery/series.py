@@ -1,27 +1,31 @@
 """Labelled time series from a table."""
 
+import warnings
 from collections.abc import Sequence
-from typing import Any
 
 import numpy as np
 import pandas as pd
 import xarray as xr
 
 from riemdask.arrays import Array
-from riemdask.errors import InputError
+from riemdask.errors import BadItemsWarning, InputError
+from riemdask.imagery.headers import dated_columns, numbered_columns
+from riemdask.imagery.layouts import from_long, from_wide
 from riemdask.stats.blocks import spatial_blocks
-from riemdask.storage import tables
 from riemdask.storage.atomic import Location
+from riemdask.storage.tables import LATITUDE, LONGITUDE, Table, read_table
 
-MAX_VALUES = 2**30
-
-_SAMPLE = ("sample", "sample_id", "id", "item", "series", "point_id", "parcel_id", "field_id")
-_DATE = ("date", "time", "datetime", "timestamp")
-_NOT_BANDS = ("index", "row", "unnamed: 0", "year", "month", "day", "doy", "step", "t")
+_SAMPLE = (
+    "sample", "sample_id", "id", "item", "series", "series_id", "point_id", "pixel_id", "point",
+    "parcel_id", "field_id", "plot_id", "parcel", "field", "plot", "pid", "fid",
+)  # fmt: skip
+_DATE = ("date", "time", "datetime", "timestamp", "acquisition_date", "dates")
+_BAND = ("band", "band_name", "bands", "variable", "channel")
+_FIELD = ("parcel_id", "field_id", "polygon_id", "plot_id", "parcel", "field", "polygon", "plot")
 
 
 def read_samples(
-    path: Location,
+    path: Location | pd.DataFrame,
     label: str = "label",
     *,
     sample: str | None = None,
@@ -30,17 +34,25 @@ def read_samples(
     bands: Sequence[str] | None = None,
     nodata: float | None = None,
 ) -> xr.DataArray:
-    """Read a table with one row per sample and date, as (item, band, time).
+    """Read a long or a wide table of time series, as (item, band, time).
+
+    A long table has a row per sample and date, with a column per band or the columns `band` and
+    `value`. A wide one has a row per sample, with columns such as ``B04_2021-03-02`` or ``NDVI_1``;
+    or a row per sample and `band`, with a column per date.
 
     Parameters
     ----------
     path
-        A text table, compressed or not.
-    label, sample, date, group
-        The columns of the class, the series, the date, and the group that validation keeps
-        together. By default: `sample` or `id`; `date` or `time`; `group` if there is one.
+        A text table, compressed or not; a Parquet file; or a DataFrame.
+    label
+        The column of the classes. Series without one are left out, with a warning.
+    sample, date, group
+        The columns of the series, the date, and the group that validation keeps together. By
+        default: `sample` or `id`, else the position; `date` or `time`; `group`, else `parcel_id`
+        or the like if series share it.
     bands
-        The columns of values. By default, all the numeric ones that change within a series.
+        The bands to take. By default all: in a long table, the numeric columns that change within
+        a series.
     nodata
         A number that stands for missing, besides empty cells.
 
@@ -49,81 +61,115 @@ def read_samples(
     Floats, NaN where missing, with the coordinates `label`, `sample` and `group`, and `x` and `y`
     if the table has longitude and latitude. Without a group column, a group is a block of
     neighbours, or else one series. Series of one season share the coordinate `time`; those of
-    several have `date` (item, time).
+    several have `date` (item, time); numbered columns give neither.
     """
-    table = tables.read_table(path, label)
+    table = read_table(path, label)
     label = table.require([label], "the classes")
-    sample = table.require([sample] if sample else _SAMPLE, "the series that a row belongs to")
-    date = table.require([date] if date else _DATE, "the dates")
-    group = table.require([group], "the groups") if group else table.find("group")
-    position = [table.find(*tables.LONGITUDE), table.find(*tables.LATITUDE)]
-    for column in filter(None, (sample, label, group)):
-        if (blank := table.cells[column] == "").any():
-            raise table.fail(column, blank, "is empty. Fill it in every row, or delete the row.")
+    band = table.find(*_BAND)
+    wide = None if date else _wide_columns(table)
+    if wide is None:
+        role = "the dates, nor columns named like B04_2021-03-02"
+        date = table.require([date] if date else _DATE, role)
+    position = [table.find(*LONGITUDE, "x"), table.find(*LATITUDE, "y")]
+    identity = _identity(table, sample, position, several_rows=bool(date or band))
+    table, items = _labelled_series(table, label, identity)
+    firsts = table.rows(~pd.Index(items).duplicated())
 
-    items, _ = pd.factorize(table.cells[sample])
-    firsts = np.unique(items, return_index=True)[1]
-    labels, dates = table.labels(label), table.dates(date)
-    if (clash := labels != labels[firsts][items]).any():
-        problem = f"is a second class for one {sample}. Give each series its own {sample}."
-        raise table.fail(label, pd.Series(clash, table.cells.index), problem)
-    values = _bands(table, bands, {label, sample, date, group, *position}, firsts[items])
-    rows = pd.DataFrame({"item": items, "date": dates}, table.cells.index)
-    repeated = pd.concat([rows, values], axis=1).duplicated()
-    if (twice := rows.duplicated() & ~repeated).any():
-        problem = f"occurs twice for one {sample}, with other values. Keep one row."
-        raise table.fail(date, twice, problem)
-
-    coords: dict[str, Any] = {"label": labels[firsts], "sample": table.labels(sample)[firsts]}
-    coords["group"] = np.arange(len(firsts))
+    coords = {"label": _one_label_each(table, label, items), "group": np.arange(items.max() + 1)}
+    coords["sample"] = firsts.identifiers(identity[0]) if len(identity) == 1 else coords["group"]
     if position[0] and position[1]:
-        coords["x"], coords["y"] = (table.numbers(str(column))[firsts] for column in position)
-        coords["group"] = spatial_blocks(coords["x"], coords["y"])
-    if group:
-        coords["group"] = table.labels(group)[firsts]
-    coords = {name: ("item", column) for name, column in coords.items()}
+        x, y = (pd.Series(table.numbers(str(c))).groupby(items).first() for c in position)
+        if (x + y).notna().any():
+            coords["x"], coords["y"] = x.to_numpy(), y.to_numpy()
+            coords["group"] = spatial_blocks(coords["x"], coords["y"])
+    if group := table.require([group], "the groups") if group else _group_column(firsts):
+        _require_filled(firsts, group)
+        coords["group"] = firsts.labels(group)
 
-    slots, calendar = _calendar(rows)
-    shape = (len(firsts), values.shape[1], calendar.shape[-1])
-    if np.prod(shape) > MAX_VALUES:
-        raise InputError(f"{table.name} makes an array of shape {shape}. Use fewer samples.")
-    series = np.full(shape, np.nan)
-    series[items, :, slots] = values.mask(values == nodata).to_numpy()
-    coords["band"] = list(values)
-    coords |= {"time": calendar} if calendar.ndim == 1 else {"date": (("item", "time"), calendar)}
-    return xr.DataArray(series, dims=("item", "band", "time"), coords=coords, name="samples")
-
-
-def _bands(
-    table: tables.Table, bands: Sequence[str] | None, taken: set[str | None], first_rows: Array
-) -> pd.DataFrame:
-    if bands:
-        columns = [table.require([band], "a band") for band in bands]
+    if wide is None:
+        taken = {label, date, band, group, *identity, *position}
+        others = [column for column in table.cells if column not in taken]
+        series = from_long(table, items, str(date), band, others, bands, nodata)
     else:
-        taken = taken | {table.find(name) for name in _NOT_BANDS}
-        columns = [c for c in table.cells if c not in taken and table.is_numeric(c)]
-    values = pd.DataFrame({column: table.numbers(column) for column in columns}, table.cells.index)
-    if not bands and columns:
-        changes = values.groupby(first_rows).max() > values.groupby(first_rows).min()
-        counts_rows = (values.diff().iloc[1:] == 1).all()
-        values = values.loc[:, changes.any() & ~counts_rows]
-    if values.empty:
-        raise InputError(
-            f"{table.name} has no numeric column that changes within a series. "
-            "Give it one row per sample and date, and one column per band."
+        series = from_wide(table, items, wide, band, bands, nodata)
+    return series.assign_coords({name: ("item", values) for name, values in coords.items()})
+
+
+def _wide_columns(table: Table) -> pd.DataFrame | None:
+    """The band and time of the columns that hold values, unless dates run down the rows."""
+    titles = list(table.cells)
+    columns = dated_columns(titles, table.name)
+    if columns["time"].nunique() > 1:
+        return columns
+    # Beside a date column, or in the rows of one sample, numbers tell bands apart and not steps.
+    if table.find(*_DATE) or (not table.find(*_BAND) and _repeated(table, _SAMPLE[:2])):
+        return None
+    columns = numbered_columns(titles)
+    return columns if len(columns) else None
+
+
+def _repeated(table: Table, names: Sequence[str]) -> str | None:
+    """The first of these columns in which some value occurs twice."""
+    columns = filter(None, map(table.find, names))
+    return next((column for column in columns if not table.cells[column].is_unique), None)
+
+
+def _identity(
+    table: Table, sample: str | None, position: list[str | None], several_rows: bool
+) -> list[str]:
+    """The columns that tell series apart; none if each row is one."""
+    if sample:
+        return [table.require([sample], "the series")]
+    if not several_rows:
+        named = table.find(*_SAMPLE)
+        return [named] if named and table.cells[named].is_unique else []
+    if named := _repeated(table, _SAMPLE):
+        return [named]
+    if all(position):
+        return list(filter(None, [*position, table.find("start_date")]))
+    return [table.require(_SAMPLE, "the series that a row belongs to")]
+
+
+def _group_column(firsts: Table) -> str | None:
+    if group := firsts.find("group"):
+        return group
+    field = _repeated(firsts, _FIELD + _SAMPLE)
+    return field if field and firsts.filled(field).all() else None
+
+
+def _require_filled(table: Table, column: str) -> None:
+    if (blank := table.text(column) == "").any():
+        raise table.fail(column, blank, "is empty. Fill it in every row, or delete the row.")
+
+
+def _labelled_series(table: Table, label: str, identity: list[str]) -> tuple[Table, Array]:
+    """The rows of the series that have a label, and the number of each row's series."""
+    items = np.arange(len(table.cells))
+    if identity:
+        items = table.cells.groupby(identity, sort=False, dropna=False).ngroup().to_numpy()
+    labelled = np.bincount(items, table.filled(label)) > 0
+    if not labelled.any():
+        raise InputError(f"{table.name} has nothing in its column {label!r}. Fill in the classes.")
+    if len(identity) == 1:
+        # Else rows under a merged cell would pass for one series without a label.
+        _require_filled(table, identity[0])
+    if not labelled.all():
+        line = table.cells.index[np.argmin(labelled[items])]
+        warnings.warn(
+            f"{np.sum(~labelled):,} of {len(labelled):,} series have no label and are left out, "
+            f"the first in {table.unit} {line}.",
+            BadItemsWarning,
+            stacklevel=3,
         )
-    return values
+    return table.rows(labelled[items]), pd.factorize(items[labelled[items]])[0]
 
 
-def _calendar(rows: pd.DataFrame) -> tuple[Array, Array]:
-    """Each row's place along time, and the dates: (time,) if of one season, else (item, time)."""
-    dates = rows["date"].to_numpy()
-    shared, slots = np.unique(dates, return_inverse=True)
-    by_item = rows.groupby("item")["date"]
-    longest = (by_item.max() - by_item.min()).max()
-    ranks = by_item.rank(method="dense").to_numpy(int) - 1
-    if np.ptp(shared) <= longest + np.timedelta64(60, "D") and len(shared) <= 4 * (ranks.max() + 1):
-        return slots, shared
-    own = np.full((by_item.ngroups, ranks.max() + 1), np.datetime64("NaT", "s"))
-    own[rows["item"], ranks] = dates
-    return ranks, own
+def _one_label_each(table: Table, label: str, items: Array) -> Array:
+    filled = table.filled(label)
+    table, items = table.rows(filled), items[filled]
+    labels = table.labels(label)
+    by_item: Array = labels[np.unique(items, return_index=True)[1]]
+    if (clash := labels != by_item[items]).any():
+        problem = "is a second class for one sample. Give each series its own identifier."
+        raise table.fail(label, clash, problem)
+    return by_item

@@ -1,191 +1,249 @@
-"""Read tables as people save them: any separator, a title above, decimal commas, local dates."""
+"""Read tables as people save them: Parquet, or text with any separator and a title above."""
 
 import csv
-import io
+import functools
 import re
-import unicodedata
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager, suppress
 from dataclasses import dataclass
+from typing import Any
 
 import charset_normalizer
 import fsspec
 import numpy as np
 import pandas as pd
+import pyarrow
+import pyarrow.csv
 
 from riemdask.arrays import Array
 from riemdask.errors import InputError
+from riemdask.storage import cells
 from riemdask.storage.atomic import Location, redacted
 
 SUFFIXES = (".csv", ".tsv", ".txt")
-LONGITUDE, LATITUDE = ("longitude", "lon", "long", "lng"), ("latitude", "lat")
+PARQUET_SUFFIXES = (".parquet", ".geoparquet", ".pq")
 MAX_BYTES = 4 * 2**30
+
+LONGITUDE = ("longitude", "lon", "long", "lng", "decimal_longitude")
+LATITUDE = ("latitude", "lat", "decimal_latitude")
 
 _SEPARATORS = ",;\t|"
 _ENCODINGS = ["utf_8", "utf_16", "cp1252"]
 _HEADER_WITHIN = 50
-_MISSING = ("", "na", "n/a", "#n/a", "nan", "null", "none", "-", "–", "—")
-_DAY_AND_MONTH = r"^(\d{1,2})[./-](\d{1,2})[./-](?:\d{4}|\d{2})\b"
-_SPREADSHEET_EPOCH = "1899-12-30"
+_HEAD_BYTES = 2**22
+
+
+def is_parquet(location: Location) -> bool:
+    """Whether the name is that of a Parquet file."""
+    return str(location).lower().rstrip("/").endswith(PARQUET_SUFFIXES)
 
 
 def is_table(location: Location) -> bool:
-    """Whether the name is that of a text table, compressed or not."""
-    return re.sub(r"\.(gz|bz2|xz|zip)$", "", str(location).lower()).endswith(SUFFIXES)
+    """Whether the name is that of a Parquet file or of a text table, compressed or not."""
+    plain = re.sub(r"\.(gz|bz2|xz|zip|zst)$", "", str(location).lower())
+    return plain.endswith(SUFFIXES) or is_parquet(location)
 
 
-def _key(name: str) -> str:
-    return re.sub(r"[\s_-]+", "_", name.strip().casefold())
-
-
-def one_spelling(names: pd.Series) -> pd.Series:
-    """Names that differ only in case or spacing, all in their most frequent spelling."""
-    usual: dict[str, str] = {}
-    spellings = names.value_counts().index
-    return names.map({s: usual.setdefault(" ".join(s.casefold().split()), s) for s in spellings})
+def column_key(name: object) -> str:
+    """What all spellings of a column's name share."""
+    return re.sub(r"[\s_.-]+", "", str(name).casefold())
 
 
 @dataclass(frozen=True)
 class Table:
-    """Cells as text, indexed by line number. Columns are found whatever their case."""
+    """Cells, indexed by their line. Columns are found whatever their case."""
 
     cells: pd.DataFrame
     name: str
+    unit: str = "line"
+    """What messages call a row."""
 
     def find(self, *names: str) -> str | None:
         """The first of these columns that the table has."""
-        columns = {_key(column): column for column in self.cells}
-        return next((columns[_key(name)] for name in names if _key(name) in columns), None)
+        columns = {column_key(column): column for column in self.cells}
+        found = (name if name in self.cells else columns.get(column_key(name)) for name in names)
+        return next(filter(None, found), None)
 
     def require(self, names: Sequence[str], role: str) -> str:
         """As `find`, with an error that says what the column is for."""
         if (column := self.find(*names)) is None:
             raise InputError(
-                f"{self.name} has no column {' or '.join(map(repr, names))} for {role}; "
-                f"it has {', '.join(self.cells)}. Rename the column, or name it in the call."
+                f"{self.name} has no column {' or '.join(map(repr, names[:4]))} for {role}; it has "
+                f"{', '.join(self.cells)[:300]}. Rename the column, or name it in the call."
             )
         return column
 
-    def without_blanks(self, column: str) -> Table:
-        """The rows that have something in `column`."""
-        return Table(self.cells[self.cells[column] != ""], self.name)
+    def rows(self, wanted: Array | pd.Series) -> Table:
+        """The rows of a mask."""
+        return self if wanted.all() else Table(self.cells[wanted], self.name, self.unit)
 
-    def fail(self, column: str, wrong: pd.Series, problem: str) -> InputError:
+    def fail(self, column: str, wrong: Array | pd.Series, problem: str) -> InputError:
         """An error that names the first `wrong` cell."""
-        line = wrong.idxmax()
-        cell = self.cells.at[line, column]
-        return InputError(f"{self.name}, line {line}, column {column!r}: {cell!r} {problem}")
+        line = wrong.idxmax() if isinstance(wrong, pd.Series) else self.cells.index[wrong.argmax()]
+        cell = self.text(column)[line]
+        return InputError(f"{self.name}, {self.unit} {line}, column {column!r}: {cell!r} {problem}")
+
+    def text(self, column: str) -> pd.Series:
+        """A column as text, empty where missing."""
+        return self.cells[column].astype(str).fillna("").str.strip()
+
+    def filled(self, column: str) -> Array:
+        """Which cells are neither empty nor a mark such as NA."""
+        return np.array(~self.text(column).str.lower().isin(cells.NOT_AVAILABLE))
 
     def is_numeric(self, column: str) -> bool:
-        """Whether most of a column's values start like numbers."""
-        text = self.cells[column].drop_duplicates()
-        text = text[~text.str.casefold().isin(_MISSING)]
-        return bool(text.str.fullmatch(r"[-+−]?[\d.,'\s]*\d[.,]?([eE][-+]?\d+)?").mean() >= 0.5)
+        """Whether a column holds numbers, or mostly text that is written like them."""
+        kind = self.cells[column].dtype.kind
+        return kind in "iuf" or (kind == "O" and cells.look_numeric(self.text(column)))
 
     def numbers(self, column: str) -> Array:
-        """A column as floats, NaN where empty."""
-        text = self.cells[column].str.replace("−", "-").str.replace(r"(?<=\d)['\s]", "", regex=True)
-        if (commas := text.str.contains(",", regex=False)).any():
-            grouped = text[commas].str.fullmatch(r"[-+]?[1-9]\d{0,2}(,\d{3})+(\.\d*)?").all()
-            if grouped and not text.str.contains(r"\.|,.*,").any():
-                raise self.fail(
-                    column,
-                    commas,
-                    "may have a decimal comma or a thousands separator. "
-                    "Save the table with decimal points and no thousands separators.",
-                )
-            if grouped:
-                text = text.str.replace(",", "")
-            else:
-                text = text.str.replace(r"\.(?=\d{3}[.,])", "", regex=True).str.replace(",", ".")
-        values = pd.to_numeric(text, errors="coerce")
-        unread = text[values.isna()]
-        if (wrong := ~unread.str.casefold().isin(_MISSING)).any():
-            raise self.fail(column, wrong, "is not a number. Correct it, or leave the cell empty.")
-        numbers: Array = values.replace([np.inf, -np.inf], np.nan).to_numpy(float)
-        return numbers
+        """A column as floats, NaN where empty or infinite."""
+        if self.cells[column].dtype.kind in "iuf":
+            values = self.cells[column].to_numpy(float, na_value=np.nan)
+        else:
+            with self._naming(column):
+                values = cells.numbers(self.text(column), self._decimal_marks)
+        return np.where(np.isinf(values), np.nan, values)
 
     def dates(self, column: str) -> Array:
-        """A column as dates. The order of day and month must follow from the column itself."""
-        text = self.cells[column].drop_duplicates()
-        pairs = text.str.extract(_DAY_AND_MONTH).dropna().astype(int)
-        day_first, month_first = (pairs[0] > 12).any(), (pairs[1] > 12).any()
-        if day_first == month_first and (unsure := pairs[0] != pairs[1]).any():
-            problem = "may have the day or the month first. Write dates as YYYY-MM-DD."
-            raise self.fail(column, unsure, problem)
-        parsed = {}
-        for line, cell in text.items():
-            if re.fullmatch(r"\d{5}(\.\d+)?", cell):
-                date = pd.to_datetime(float(cell), unit="D", origin=_SPREADSHEET_EPOCH)
-            elif len(cell) >= 6:
-                leading_day = bool(day_first) and line in pairs.index
-                date = pd.to_datetime(cell, dayfirst=leading_day, errors="coerce")
-            else:
-                date = pd.NaT
-            if pd.isna(date) or not 1900 < date.year < 2200:
-                raise self.fail(column, text == cell, "is not a date. Write dates as YYYY-MM-DD.")
-            parsed[cell] = date.tz_localize(None)
-        dates: Array = self.cells[column].map(parsed).to_numpy("datetime64[s]")
-        return dates
+        """A column as dates."""
+        with self._naming(column):
+            return cells.dates(self.text(column))
+
+    def identifiers(self, column: str) -> Array:
+        """A column as integers if all are written as such, else as text."""
+        whole = cells.whole_numbers(text := self.text(column))
+        return text.to_numpy(str) if whole is None else whole
 
     def labels(self, column: str) -> Array:
-        """A column as integers if all are written as such, else as text."""
-        text = self.cells[column]
-        if text.str.fullmatch(r"-?(0|[1-9]\d{0,17})([.,]0+)?").all():
-            return np.array(text.str.replace(r"[.,]0+$", "", regex=True).tolist(), np.int64)
-        return np.array(one_spelling(text).tolist(), str)
+        """As `identifiers`, with one spelling for each name."""
+        whole = cells.whole_numbers(text := self.text(column))
+        return cells.one_spelling(text) if whole is None else whole
+
+    @functools.cached_property
+    def _decimal_marks(self) -> set[str]:
+        head = self.cells.head(10**4 // self.cells.shape[1] + 1).select_dtypes("str")
+        return cells.decimal_marks(pd.Series(head.to_numpy().ravel(), dtype=str))
+
+    @contextmanager
+    def _naming(self, column: str) -> Iterator[None]:
+        try:
+            yield
+        except cells.CellError as error:
+            raise self.fail(column, *error.args) from None
 
 
-def read_table(location: Location, column: str) -> Table:
-    """Read a delimited text file whose header is the first line that names `column`."""
-    name = redacted(location)
-    with fsspec.open(location, "rb", compression="infer") as file:
-        content = file.read(MAX_BYTES + 1)
-    if len(content) > MAX_BYTES:
-        raise InputError(f"{name} is larger than {MAX_BYTES >> 30} GiB. Use fewer samples.")
-    text = str(charset_normalizer.from_bytes(content, cp_isolation=_ENCODINGS).best() or "")
-    source = io.StringIO(unicodedata.normalize("NFC", text), newline=None)
-    header, separator, above = _find_header(source, column, name)
-    rows, lines = [], []
-    reader = csv.reader(source, delimiter=separator, skipinitialspace=True)
-    try:
-        for row in reader:
-            # Empty rows, notes and repeats of the header hold no data.
-            if sum(map(bool, row)) > 1 and row != header:
-                rows.append(row)
-                lines.append(above + reader.line_num)
-    except csv.Error as error:
-        raise InputError(f"{name}, line {above + reader.line_num}: {error}.") from None
-    if not rows:
-        raise InputError(f"{name} has no rows below its header.")
-    width = max(len(header), *map(len, rows))
-    padded = [row + [""] * (width - len(row)) for row in rows]
-    cells = pd.DataFrame(padded, lines, dtype=str).apply(lambda cell: cell.str.strip())
-    cells = cells[(cells != "").any(axis=1)]
-    if (extra := (cells.iloc[:, len(header) :] != "").any(axis=1)).any():
+def read_table(source: Location | pd.DataFrame, column: str) -> Table:
+    """Read Parquet, or delimited text whose header is the first line that names `column`."""
+    if isinstance(source, pd.DataFrame):
+        table = _of_frame(source, "The DataFrame")
+    else:
+        name = redacted(source)
+        try:
+            table = (
+                _of_frame(pd.read_parquet(source), name)
+                if is_parquet(source)
+                else _read_text(source, column, name)
+            )
+        except (pyarrow.ArrowInvalid, EOFError) as error:
+            raise InputError(f"Cannot read {name}: {redacted(error)}. Save it again.") from None
+    if table.cells.empty:
+        raise InputError(f"{table.name} has no rows below its header.")
+    if (twice := table.cells.columns[table.cells.columns.duplicated()]).size:
         raise InputError(
-            f"{name}, line {extra.idxmax()}: there are more cells than the header has names. "
+            f"{table.name} has two columns named {twice[0]!r}. Give each column its own name, in "
+            "one header row."
+        )
+    return table
+
+
+def _of_frame(frame: pd.DataFrame, name: str) -> Table:
+    frame = pd.DataFrame(frame).reset_index(drop=not any(frame.index.names), allow_duplicates=True)
+    # A pivoted frame names its columns by (band, date).
+    titles = (title if isinstance(title, tuple) else (title,) for title in frame)
+    frame.columns = [" ".join(str(p) for p in title if pd.notna(p)).strip() for title in titles]
+    frame.index += 1
+    return Table(frame, name, "row")
+
+
+def _read_text(location: Location, column: str, name: str) -> Table:
+    content = _utf8(location, name)
+    header, separator, above = _find_header(content, column, name)
+    # Arrow takes a quote only at the very start of a cell.
+    content = content.replace(f'{separator} "'.encode(), f'{separator}"'.encode())
+    places = [str(n) for n in range(len(header))]
+    overlong: list[int] = []
+
+    def refuse(row: Any) -> str:
+        overlong.append(row.number)
+        return "skip"
+
+    frame = pyarrow.csv.read_csv(
+        pyarrow.BufferReader(content),
+        pyarrow.csv.ReadOptions(
+            use_threads=False,
+            skip_rows=above - 1,
+            column_names=[*places, "extra"],
+            block_size=_HEAD_BYTES,
+        ),
+        pyarrow.csv.ParseOptions(
+            delimiter=separator,
+            newlines_in_values=True,
+            ignore_empty_lines=False,
+            pad_short_rows=True,
+            invalid_row_handler=refuse,
+        ),
+        pyarrow.csv.ConvertOptions(
+            column_types=dict.fromkeys([*places, "extra"], pyarrow.large_string())
+        ),
+    ).to_pandas()
+    del content
+    frame.index += above
+    for place in frame:
+        frame[place] = frame[place].fillna("").str.strip(" \t\r\n\0\xa0")
+    if overlong := overlong or frame.index[frame["extra"] != ""].tolist():
+        raise InputError(
+            f"{name}, line {overlong[0]}: there are more cells than the header has names. "
             f"Put quotes around cells that contain {separator!r}."
         )
-    named = {n: title.strip() for n, title in enumerate(header) if title.strip()}
-    if len({_key(title) for title in named.values()}) < len(named):
-        raise InputError(f"{name} has two columns of one name. Rename one of them.")
-    return Table(cells[list(named)].rename(columns=named), name)
+    # Empty rows, notes, and the header and its repeats hold no data.
+    data = ((frame != "").sum(axis=1) > 1) & (frame != frame.iloc[0]).any(axis=1)
+    named = {place: title for place, title in zip(places, header, strict=True) if title}
+    frame = frame[list(named)].rename(columns=named)
+    return Table(frame.iloc[1:], name).rows(data.iloc[1:])
 
 
-def _find_header(source: io.StringIO, column: str, name: str) -> tuple[list[str], str, int]:
+def _utf8(location: Location, name: str) -> bytes:
+    with fsspec.open(location, "rb", compression="infer", expand=False) as file:
+        content = file.read(MAX_BYTES + 1)
+    if len(content) > MAX_BYTES:
+        raise InputError(f"{name} is larger than {MAX_BYTES >> 30} GiB. Save it as Parquet.")
+    if (text := charset_normalizer.from_bytes(content, cp_isolation=_ENCODINGS).best()) is None:
+        raise InputError(f"{name} is not a text table. Save it as CSV in UTF-8, or as Parquet.")
+    return str(text).encode()
+
+
+def _find_header(content: bytes, column: str, name: str) -> tuple[list[str], str, int]:
     """The header's cells, its separator and its line number."""
-    widest: list[str] = []
-    for number in range(1, _HEADER_WITHIN + 1):
-        line = source.readline(2**17)
-        splits = {
-            s: next(csv.reader([line], delimiter=s, skipinitialspace=True)) for s in _SEPARATORS
-        }
-        separator, cells = max(splits.items(), key=lambda split: len(split[1]))
-        if sum(map(bool, cells)) > 2 and _key(column) in map(_key, cells):
-            return cells, separator, number
-        widest = max(widest, [cell for cell in cells if cell], key=len)
-    raise InputError(
-        f"{name} has no column {column!r}; its header seems to be: {', '.join(widest)[:300]}. "
-        "Name the column that holds the classes, and separate cells by commas, "
-        "semicolons or tabs."
-    )
+    lines = content[:_HEAD_BYTES].splitlines()[:_HEADER_WITHIN]
+    rows = []
+    for number, line in enumerate(lines, 1):
+        for separator in _SEPARATORS:
+            split = csv.reader(
+                [line.decode(errors="replace")], delimiter=separator, skipinitialspace=True
+            )
+            with suppress(csv.Error):  # With the wrong separator, a long line is too large a cell.
+                rows.append(([cell.strip() for cell in next(split)], separator, number))
+
+    def width(row: tuple[list[str], str, int]) -> int:
+        return sum(map(bool, row[0]))
+
+    naming = [r for r in rows if width(r) > 1 and column_key(column) in map(column_key, r[0])]
+    if not naming:
+        seen = ", ".join(max(rows, key=width)[0])[:300] if rows else "empty"
+        raise InputError(
+            f"{name} has no column {column!r}; its header seems to be: {seen}. Name the column "
+            "that holds the classes, and separate cells by commas, semicolons or tabs."
+        )
+    # A line of two cells may be a setting above the header, such as "label,crop".
+    return max(naming, key=lambda row: (width(row) > 2, -row[2], width(row)))

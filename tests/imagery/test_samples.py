@@ -1,21 +1,13 @@
 import dask
-import geopandas
 import numpy as np
 import pandas as pd
 import pytest
-import shapely
 import xarray as xr
 from numpy.testing import assert_array_equal
 
 import riemdask as rd
 from tests.helpers import write_raster
-
-
-def fields(cube, *boxes, crop):
-    """Polygons from (top, bottom, left, right) in pixels."""
-    t = cube.odc.geobox.transform
-    shapes = [shapely.box(*t @ (left, top), *t @ (right, low)) for top, low, left, right in boxes]
-    return geopandas.GeoDataFrame({"crop": crop}, geometry=shapes, crs=cube.rio.crs)
+from tests.imagery.fields import fields
 
 
 def assert_cut_from(cube, samples):

@@ -1,0 +1,1 @@
+"""Present results: as text, as tables and as HTML pages."""
