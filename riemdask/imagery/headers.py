@@ -42,13 +42,15 @@ def dated_columns(titles: Sequence[str], owner: str) -> pd.DataFrame:
     except cells.CellError as error:
         wrong, problem = error.args
         raise InputError(f"{owner}: the column name {wrong.idxmax()!r} {problem}") from None
-    return pd.DataFrame({"band": list(map(_band, found.values())), "time": dates}, spelt.index)
+    columns = pd.DataFrame({"band": list(map(_band, found.values())), "time": dates}, spelt.index)
+    # A name that has one date only, such as yield_2021-09, is no series.
+    return columns[columns.groupby("band")["time"].transform("nunique") > 1]
 
 
 def _spelling(date: re.Match[str]) -> str:
     if date["year"]:
         return f"{date['year']}{date['month']}{date['day']}T{date['time'] or '00'}".replace(":", "")
-    return re.sub(r"\D", "-", date[0]) + "-15" if date["monthly"] else date[0]
+    return re.sub(r"\D", "-", date[0]) if date["monthly"] else date[0]
 
 
 def _band(date: re.Match[str]) -> str:

@@ -1,5 +1,6 @@
 """Find the labelled pixels of a grid, from polygons, points or a label raster."""
 
+import os
 import warnings
 from collections.abc import Iterator, Sequence
 from pathlib import Path
@@ -16,8 +17,9 @@ from rasterio.features import rasterize
 from riemdask.errors import BadItemsWarning, InputError
 from riemdask.imagery.codes import NO_CODE, codes_on
 from riemdask.imagery.grid import describe
+from riemdask.imagery.map_files import open_map
 from riemdask.imagery.vectors import ignored, in_pixels, labels_of, name_of, read_features
-from riemdask.storage.atomic import Location
+from riemdask.storage.atomic import Location, is_zarr
 
 _RASTERS = (".tif", ".tiff", ".jp2", ".vrt", ".img")
 _WINDOW = 1024
@@ -35,6 +37,10 @@ def labelled_pixels(
 
     No table is empty, and it raises if there is none.
     """
+    if isinstance(labels, str | os.PathLike) and is_zarr(labels):
+        labels = open_map(labels)
+    if isinstance(labels, xr.Dataset) and "label" in labels:
+        labels = labels["label"]
     if is_raster(labels):
         pieces = _from_raster(labels, grid)
     else:
@@ -54,16 +60,16 @@ def labelled_pixels(
 
 def is_raster(labels: Any) -> bool:
     """Whether labels are a raster, and not features."""
-    if isinstance(labels, pd.DataFrame | xr.DataArray):
-        return isinstance(labels, xr.DataArray)
-    return Path(labels).suffix.lower() in _RASTERS
+    if isinstance(labels, str | os.PathLike):
+        return Path(labels).suffix.lower() in _RASTERS
+    return isinstance(labels, xr.DataArray)
 
 
 def nothing_inside(grid: GeoBox, kind: str = "label") -> InputError:
     """The error for labels of another place."""
     return InputError(
         f"No {kind} lies inside the image, which has {describe(grid)}. "
-        f"Check that the {kind}s are of this area, are not empty, and have the right CRS."
+        f"Check that the {kind}s are of this area, are not all left out, and have the right CRS."
     )
 
 

@@ -110,7 +110,8 @@ def _changing(table: Table, columns: Sequence[str], items: Array) -> list[str]:
             return False
         values = pd.Series(table.numbers(column))
         by_item = values.groupby(items)
-        return bool((by_item.max() > by_item.min()).any() and (values.diff()[1:] != 1).any())
+        counts_rows = values[0] % 1 == 0 and (values.diff()[1:] == 1).all()
+        return bool((by_item.max() > by_item.min()).any() and not counts_rows)
 
     changing = [column for column in columns if column not in counters and changes(column)]
     if not changing:

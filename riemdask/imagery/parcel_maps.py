@@ -13,10 +13,10 @@ import xarray as xr
 
 from riemdask.arrays import Array
 from riemdask.errors import InputError
-from riemdask.imagery.parcels import means_by_batch, shapes_inside
+from riemdask.imagery.parcels import means_by_batch, read_parcels, shapes_inside
 from riemdask.imagery.predict import predict_map
 from riemdask.imagery.source import DIMS, tiled
-from riemdask.imagery.vectors import Features, name_of, read_features
+from riemdask.imagery.vectors import Features, name_of
 from riemdask.imagery.windows import Window
 from riemdask.learn.align import Align
 from riemdask.status import Status, Tally
@@ -45,7 +45,7 @@ def predict_parcels(
         raise InputError("A parcel's mean has no neighbours. Train the model without a window.")
     if not (aligns := any(isinstance(step, Align) for step in steps)):
         predict_map(model, cube)  # It is lazy: this only refuses a cube that does not suit.
-    cube, features = tiled(cube), read_features(parcels, None, layer)
+    cube, features = tiled(cube), read_parcels(parcels, None, layer)
     shapes = shapes_inside(features, cube, name_of(parcels))
 
     codes, confidence = np.full(len(features), -1), np.full(len(features), np.nan, np.float32)
@@ -116,6 +116,7 @@ def write_parcels(
         fid = parcels.rename(columns=lambda name: str(name).casefold()).get("fid")
         is_key = fid is not None and fid.dtype.kind == "i" and fid.is_unique and not fid.hasnans
         options = {"FID": "fid" if is_key else _unused(("fid",), parcels)[0]}
+        options["GEOMETRY_NAME"] = _unused(("geom",), parcels)[0]
         try:
             parcels.to_file(draft, driver="GPKG", use_arrow=True, layer_options=options)
         except (pyogrio.errors.DataLayerError, pyogrio.errors.DataSourceError) as error:

@@ -1,6 +1,7 @@
 """The mean time series of each parcel, by a tree reduction over the tiles that parcels touch."""
 
 import math
+import os
 import uuid
 import warnings
 from collections.abc import Iterator, Sequence
@@ -25,6 +26,7 @@ from riemdask.imagery.grid import grid_of
 from riemdask.imagery.labels import is_raster, nothing_inside
 from riemdask.imagery.source import tiled
 from riemdask.imagery.vectors import Features, ignored, in_pixels, labels_of, name_of, read_features
+from riemdask.storage.tables import is_parquet, is_table
 
 type _Sums = dict[int, tuple[Array, Array, int]]
 """By parcel: the sums (time, band), the valid pixels (time,), and the pixel centres covered."""
@@ -69,13 +71,11 @@ def parcel_means(
     Floats in memory, NaN where a parcel has no valid pixel. The coordinates are `group` (the
     parcel's place in the file), `pixels` (the centres it covers), `x`, `y` and `label`.
     """
-    if is_raster(parcels):
-        raise InputError("Parcels are polygons, not a raster. Give a vector file.")
     if label is None and (ignore or max_per_class is not None):
         raise InputError("ignore and max_per_class go by class. Name its column with label=.")
     if max_per_class is not None and max_per_class < 1:
         raise InputError("max_per_class must be at least 1.")
-    cube, features = tiled(cube), read_features(parcels, label, layer)
+    cube, features = tiled(cube), read_parcels(parcels, label, layer)
     shapes, places = shapes_inside(features, cube, name_of(parcels)), pd.RangeIndex(len(features))
     if label is not None:
         labels = labels_of(features, label, name_of(parcels))
@@ -115,6 +115,16 @@ def parcel_means(
 def _at_most(labels: pd.Series, limit: int) -> pd.Index:
     shuffled = labels.iloc[np.argsort(uniform(labels.index.to_numpy(), 0))]
     return shuffled.groupby(shuffled).head(limit).index.sort_values()
+
+
+def read_parcels(parcels: Features, label: str | None, layer: str | None) -> geopandas.GeoDataFrame:
+    """The parcels with all their columns."""
+    is_text = (
+        isinstance(parcels, str | os.PathLike) and is_table(parcels) and not is_parquet(parcels)
+    )
+    if is_raster(parcels) or (is_text and label is None):
+        raise InputError("Parcels come in a vector file, such as a GeoPackage. Save them as one.")
+    return read_features(parcels, label, layer)
 
 
 def shapes_inside(

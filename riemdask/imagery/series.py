@@ -98,8 +98,7 @@ def read_samples(
 def _wide_columns(table: Table) -> pd.DataFrame | None:
     """The band and time of the columns that hold values, unless dates run down the rows."""
     titles = list(table.cells)
-    columns = dated_columns(titles, table.name)
-    if columns["time"].nunique() > 1:
+    if len(columns := dated_columns(titles, table.name)):
         return columns
     # Beside a date column, or in the rows of one sample, numbers tell bands apart and not steps.
     if table.find(*_DATE) or (not table.find(*_BAND) and _repeated(table, _SAMPLE[:2])):

@@ -20,7 +20,7 @@ from riemdask.imagery.codes import require_crs
 from riemdask.storage import cells, tables
 from riemdask.storage.atomic import Location, redacted
 
-type Features = Location | geopandas.GeoDataFrame
+type Features = Location | geopandas.GeoDataFrame | geopandas.GeoSeries
 
 _ARCHIVED = (".shp", ".gpkg", ".geojson", ".fgb", ".kml", ".gdb")
 # With NumPy's dtypes, one empty cell would turn a column of identifiers into floats.
@@ -34,7 +34,7 @@ _NULLABLE = {
 
 def name_of(source: Features) -> str:
     """What messages call the features."""
-    return "The GeoDataFrame" if isinstance(source, pd.DataFrame) else redacted(source)
+    return "The GeoDataFrame" if isinstance(source, pd.DataFrame | pd.Series) else redacted(source)
 
 
 def read_features(
@@ -46,6 +46,8 @@ def read_features(
     """
     if isinstance(source, geopandas.GeoDataFrame):
         return source
+    if isinstance(source, geopandas.GeoSeries):
+        return source.to_frame("geometry")
     try:
         if isinstance(source, pd.DataFrame):
             return _from_table(source, label or "label")
@@ -109,16 +111,19 @@ def _layers(source: Location, label: str | None, layer: str | None) -> list[tupl
 
 
 def _read_layer(dataset: str, layer: str) -> geopandas.GeoDataFrame:
-    key = pyogrio.read_info(dataset, layer)["fid_column"]
+    info = pyogrio.read_info(dataset, layer)
+    key, encoding = info["fid_column"], info["encoding"]
     features = pyogrio.read_dataframe(
         dataset,
         layer,
-        fid_as_index=bool(key),
+        # GDAL recodes all text but that of a shapefile which names no encoding.
+        encoding=encoding if info["driver"] == "ESRI Shapefile" and encoding != "UTF-8" else None,
+        fid_as_index=bool(key) and key not in info["fields"],
         on_invalid="fix",
         use_arrow=True,
         arrow_to_pandas_kwargs={"types_mapper": _NULLABLE.get},
     )
-    return features.rename_axis(key or None)
+    return features.rename_axis(features.index.name and key)
 
 
 def _from_table(source: Location | pd.DataFrame, label: str) -> geopandas.GeoDataFrame:
@@ -147,7 +152,7 @@ def _from_table(source: Location | pd.DataFrame, label: str) -> geopandas.GeoDat
 
 
 def _find(wanted: str, columns: Sequence[Any]) -> Any:
-    alike = (name for name in columns if tables.column_key(name) == tables.column_key(wanted))
+    alike = (name for name in columns if cells.column_key(name) == cells.column_key(wanted))
     return wanted if wanted in columns else next(alike, None)
 
 

@@ -22,6 +22,11 @@ class CellError(Exception):
     """Cells that cannot be read: a mask of them, and what is wrong."""
 
 
+def column_key(name: object) -> str:
+    """What all spellings of a column's name share."""
+    return re.sub(r"[\s_.-]+", "", str(name).casefold())
+
+
 def spelling_key(name: Any) -> str:
     """What all spellings of a name share: "Winter_wheat." and "winter wheat"; 3, 3.0 and "03"."""
     text = unicodedata.normalize("NFKC", str(name)).casefold()
@@ -43,14 +48,20 @@ def one_spelling(names: pd.Series) -> Array:
     # Codes such as "01" and "1" may be two classes, so only words are merged.
     keys = [name if name.isdigit() else spelling_key(name) for name in spellings]
     merged = list(map(usual.setdefault, keys, spellings, strict=True))
-    return np.take(np.array(merged, str), counts.index.get_indexer(names).astype(int))
+    spelt: Array = np.array(merged, str)[counts.index.get_indexer(names)]
+    return spelt
 
 
-def whole_numbers(text: pd.Series) -> Array | None:
-    """Integers, if all cells are written as such."""
-    if not text.drop_duplicates().str.fullmatch(r"-?(0|[1-9]\d{0,17})([.,]0+)?").all():
+def whole_numbers(text: pd.Series, table_marks: set[str]) -> Array | None:
+    """Integers, if all cells are written as such: 1200, 1200.0 or 1 200, but not 007."""
+    places, distinct = text.factorize()
+    separators = "' \xa0" + "".join(_OTHER_MARK[m] for m in table_marks if len(table_marks) == 1)
+    grouped = distinct.str.fullmatch(rf"[1-9]\d{{0,2}}([{separators}]\d{{3}})+")
+    distinct = distinct.where(~grouped, distinct.str.replace(r"\D", "", regex=True))
+    if not distinct.str.fullmatch(r"-?(0|[1-9]\d{0,17})([.,]0+)?").all():
         return None
-    return np.array(text.str.replace(r"[.,]0+$", "", regex=True).astype("int64[pyarrow]"), np.int64)
+    values: Array = distinct.str.replace(r"[.,]0+$", "", regex=True).to_numpy(np.int64)[places]
+    return values
 
 
 def look_numeric(text: pd.Series) -> bool:
@@ -121,16 +132,21 @@ def dates(text: pd.Series) -> Array:
     if day_first == month_first and (unsure := pairs[0] != pairs[1]).any():
         raise CellError(unsure, "may have the day or the month first. Write dates as YYYY-MM-DD.")
     spelt = distinct.str.replace(r"(:\d\d(?:\.\d+)?) ?(?:Z|UTC|[-+][\d:]+)$", r"\1", regex=True)
-    spelt = spelt.where(spelt.str.len() >= 6)
-    parsed = pd.to_datetime(spelt.drop(pairs.index), format="mixed", errors="coerce", utc=True)
-    local = pd.to_datetime(
-        spelt[pairs.index], format="mixed", dayfirst=bool(day_first), errors="coerce", utc=True
-    )
-    serials = distinct[distinct.str.fullmatch(r"\d{5}(\.\d+)?")].astype(float)
-    counted = pd.to_datetime(serials, unit="D", origin=_SPREADSHEET_EPOCH, utc=True)
+    spelt = spelt.str.replace(r"^(\d+)\.0$", r"\1", regex=True)
     found = pd.Series(pd.NaT, distinct.index, "datetime64[s]")
-    for part in parsed, local, counted:
-        found[part.index] = part.dt.tz_localize(None).to_numpy("datetime64[s]")
+    formats: dict[str, dict[str, Any]] = {
+        # Short ones would be misread: 201103 as a day of 2003.
+        r".{7,}|\d\d?[./-]\d\d?[./-]\d\d": {"format": "mixed"},
+        rf"{_DAY_AND_MONTH}.*": {"format": "mixed", "dayfirst": bool(day_first)},
+        r"\d{7}": {"format": "%Y%j"},
+        r"\d{5}(\.\d+)?": {"unit": "D", "origin": _SPREADSHEET_EPOCH},
+        r"1\d{12}": {"unit": "ms"},
+    }
+    for pattern, options in formats.items():  # The last that matches holds.
+        part = spelt[spelt.str.fullmatch(pattern)]
+        part = part.astype(float) if "unit" in options else part
+        parsed = pd.to_datetime(part, errors="coerce", utc=True, **options)
+        found[part.index] = parsed.dt.tz_localize(None).to_numpy("datetime64[s]")
     if (wrong := ~found.dt.year.between(1901, 2199)).any():
         raise CellError(wrong, "is not a date. Write dates as YYYY-MM-DD.")
     values: Array = found.to_numpy()[pd.Index(distinct).get_indexer(text)]

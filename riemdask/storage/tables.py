@@ -1,36 +1,30 @@
-"""Read tables as people save them: Parquet, or text with any separator and a title above."""
+"""Tables from text or Parquet, whose faults are named by line and column."""
 
-import csv
 import functools
 import re
 from collections.abc import Iterator, Sequence
-from contextlib import contextmanager, suppress
-from dataclasses import dataclass
-from typing import Any
+from contextlib import contextmanager
+from dataclasses import dataclass, replace
 
-import charset_normalizer
-import fsspec
 import numpy as np
 import pandas as pd
 import pyarrow
-import pyarrow.csv
 
 from riemdask.arrays import Array
 from riemdask.errors import InputError
 from riemdask.storage import cells
 from riemdask.storage.atomic import Location, redacted
+from riemdask.storage.cells import column_key
+from riemdask.storage.delimited import read_delimited
 
 SUFFIXES = (".csv", ".tsv", ".txt")
 PARQUET_SUFFIXES = (".parquet", ".geoparquet", ".pq")
-MAX_BYTES = 4 * 2**30
 
 LONGITUDE = ("longitude", "lon", "long", "lng", "decimal_longitude")
 LATITUDE = ("latitude", "lat", "decimal_latitude")
 
-_SEPARATORS = ",;\t|"
-_ENCODINGS = ["utf_8", "utf_16", "cp1252"]
-_HEADER_WITHIN = 50
-_HEAD_BYTES = 2**22
+
+_NUMBERS = ("integer", "floating", "mixed-integer-float", "decimal")
 
 
 def is_parquet(location: Location) -> bool:
@@ -44,19 +38,18 @@ def is_table(location: Location) -> bool:
     return plain.endswith(SUFFIXES) or is_parquet(location)
 
 
-def column_key(name: object) -> str:
-    """What all spellings of a column's name share."""
-    return re.sub(r"[\s_.-]+", "", str(name).casefold())
-
-
 @dataclass(frozen=True)
 class Table:
     """Cells, indexed by their line. Columns are found whatever their case."""
 
     cells: pd.DataFrame
     name: str
-    unit: str = "line"
-    """What messages call a row."""
+    separator: str | None = None
+
+    @property
+    def unit(self) -> str:
+        """What messages call a row."""
+        return "line" if self.separator else "row"
 
     def find(self, *names: str) -> str | None:
         """The first of these columns that the table has."""
@@ -75,7 +68,7 @@ class Table:
 
     def rows(self, wanted: Array | pd.Series) -> Table:
         """The rows of a mask."""
-        return self if wanted.all() else Table(self.cells[wanted], self.name, self.unit)
+        return self if wanted.all() else replace(self, cells=self.cells[wanted])
 
     def fail(self, column: str, wrong: Array | pd.Series, problem: str) -> InputError:
         """An error that names the first `wrong` cell."""
@@ -93,8 +86,8 @@ class Table:
 
     def is_numeric(self, column: str) -> bool:
         """Whether a column holds numbers, or mostly text that is written like them."""
-        kind = self.cells[column].dtype.kind
-        return kind in "iuf" or (kind == "O" and cells.look_numeric(self.text(column)))
+        kind = pd.api.types.infer_dtype(self.cells[column])
+        return cells.look_numeric(self.text(column)) if kind == "string" else kind in _NUMBERS
 
     def numbers(self, column: str) -> Array:
         """A column as floats, NaN where empty or infinite."""
@@ -112,18 +105,20 @@ class Table:
 
     def identifiers(self, column: str) -> Array:
         """A column as integers if all are written as such, else as text."""
-        whole = cells.whole_numbers(text := self.text(column))
+        whole = cells.whole_numbers(text := self.text(column), self._decimal_marks)
         return text.to_numpy(str) if whole is None else whole
 
     def labels(self, column: str) -> Array:
         """As `identifiers`, with one spelling for each name."""
-        whole = cells.whole_numbers(text := self.text(column))
+        whole = cells.whole_numbers(text := self.text(column), self._decimal_marks)
         return cells.one_spelling(text) if whole is None else whole
 
     @functools.cached_property
     def _decimal_marks(self) -> set[str]:
         head = self.cells.head(10**4 // self.cells.shape[1] + 1).select_dtypes("str")
-        return cells.decimal_marks(pd.Series(head.to_numpy().ravel(), dtype=str))
+        marks = cells.decimal_marks(pd.Series(head.to_numpy().ravel(), dtype=str))
+        # Semicolons come from places where 1.234 may be a whole number.
+        return marks or ({".", ","} if self.separator == ";" else set())
 
     @contextmanager
     def _naming(self, column: str) -> Iterator[None]:
@@ -140,19 +135,18 @@ def read_table(source: Location | pd.DataFrame, column: str) -> Table:
     else:
         name = redacted(source)
         try:
-            table = (
-                _of_frame(pd.read_parquet(source), name)
-                if is_parquet(source)
-                else _read_text(source, column, name)
-            )
+            if is_parquet(source):
+                table = _of_frame(pd.read_parquet(source), name)
+            else:
+                frame, separator = read_delimited(source, column)
+                table = Table(frame, name, separator)
         except (pyarrow.ArrowInvalid, EOFError) as error:
             raise InputError(f"Cannot read {name}: {redacted(error)}. Save it again.") from None
     if table.cells.empty:
         raise InputError(f"{table.name} has no rows below its header.")
     if (twice := table.cells.columns[table.cells.columns.duplicated()]).size:
         raise InputError(
-            f"{table.name} has two columns named {twice[0]!r}. Give each column its own name, in "
-            "one header row."
+            f"{table.name} has two columns named {twice[0]!r}. Give each column its own name."
         )
     return table
 
@@ -163,87 +157,4 @@ def _of_frame(frame: pd.DataFrame, name: str) -> Table:
     titles = (title if isinstance(title, tuple) else (title,) for title in frame)
     frame.columns = [" ".join(str(p) for p in title if pd.notna(p)).strip() for title in titles]
     frame.index += 1
-    return Table(frame, name, "row")
-
-
-def _read_text(location: Location, column: str, name: str) -> Table:
-    content = _utf8(location, name)
-    header, separator, above = _find_header(content, column, name)
-    # Arrow takes a quote only at the very start of a cell.
-    content = content.replace(f'{separator} "'.encode(), f'{separator}"'.encode())
-    places = [str(n) for n in range(len(header))]
-    overlong: list[int] = []
-
-    def refuse(row: Any) -> str:
-        overlong.append(row.number)
-        return "skip"
-
-    frame = pyarrow.csv.read_csv(
-        pyarrow.BufferReader(content),
-        pyarrow.csv.ReadOptions(
-            use_threads=False,
-            skip_rows=above - 1,
-            column_names=[*places, "extra"],
-            block_size=_HEAD_BYTES,
-        ),
-        pyarrow.csv.ParseOptions(
-            delimiter=separator,
-            newlines_in_values=True,
-            ignore_empty_lines=False,
-            pad_short_rows=True,
-            invalid_row_handler=refuse,
-        ),
-        pyarrow.csv.ConvertOptions(
-            column_types=dict.fromkeys([*places, "extra"], pyarrow.large_string())
-        ),
-    ).to_pandas()
-    del content
-    frame.index += above
-    for place in frame:
-        frame[place] = frame[place].fillna("").str.strip(" \t\r\n\0\xa0")
-    if overlong := overlong or frame.index[frame["extra"] != ""].tolist():
-        raise InputError(
-            f"{name}, line {overlong[0]}: there are more cells than the header has names. "
-            f"Put quotes around cells that contain {separator!r}."
-        )
-    # Empty rows, notes, and the header and its repeats hold no data.
-    data = ((frame != "").sum(axis=1) > 1) & (frame != frame.iloc[0]).any(axis=1)
-    named = {place: title for place, title in zip(places, header, strict=True) if title}
-    frame = frame[list(named)].rename(columns=named)
-    return Table(frame.iloc[1:], name).rows(data.iloc[1:])
-
-
-def _utf8(location: Location, name: str) -> bytes:
-    with fsspec.open(location, "rb", compression="infer", expand=False) as file:
-        content = file.read(MAX_BYTES + 1)
-    if len(content) > MAX_BYTES:
-        raise InputError(f"{name} is larger than {MAX_BYTES >> 30} GiB. Save it as Parquet.")
-    if (text := charset_normalizer.from_bytes(content, cp_isolation=_ENCODINGS).best()) is None:
-        raise InputError(f"{name} is not a text table. Save it as CSV in UTF-8, or as Parquet.")
-    return str(text).encode()
-
-
-def _find_header(content: bytes, column: str, name: str) -> tuple[list[str], str, int]:
-    """The header's cells, its separator and its line number."""
-    lines = content[:_HEAD_BYTES].splitlines()[:_HEADER_WITHIN]
-    rows = []
-    for number, line in enumerate(lines, 1):
-        for separator in _SEPARATORS:
-            split = csv.reader(
-                [line.decode(errors="replace")], delimiter=separator, skipinitialspace=True
-            )
-            with suppress(csv.Error):  # With the wrong separator, a long line is too large a cell.
-                rows.append(([cell.strip() for cell in next(split)], separator, number))
-
-    def width(row: tuple[list[str], str, int]) -> int:
-        return sum(map(bool, row[0]))
-
-    naming = [r for r in rows if width(r) > 1 and column_key(column) in map(column_key, r[0])]
-    if not naming:
-        seen = ", ".join(max(rows, key=width)[0])[:300] if rows else "empty"
-        raise InputError(
-            f"{name} has no column {column!r}; its header seems to be: {seen}. Name the column "
-            "that holds the classes, and separate cells by commas, semicolons or tabs."
-        )
-    # A line of two cells may be a setting above the header, such as "label,crop".
-    return max(naming, key=lambda row: (width(row) > 2, -row[2], width(row)))
+    return Table(frame, name)

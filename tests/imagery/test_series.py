@@ -42,13 +42,14 @@ def test_a_clean_table(tmp_path):
         (CLEAN.replace(",", " , ").replace("\n", "\r\n\r\n"), "utf-8"),
         ("Field survey, crop by date\n\n" + CLEAN + ",,,,,\n", "utf-8"),
         (CLEAN.replace("sample,crop,area,date", "ID,Crop,Area,DATE"), "utf-8"),
-        (CLEAN.replace("0.2,", "0.2,NA"), "utf-8"),
+        (CLEAN.replace("0.2,", "0.2,NA").replace("0.8", "0.8,,,"), "utf-8"),
         (CLEAN.replace(",blé", ', "blé"').replace("\n", ",\r"), "utf-8"),
         (CLEAN.replace("blé", "BLE\u0301", 1) + CLEAN, "utf-8"),
         (dates_as(r"\1-\2-\3T00:00:00+02:00"), "utf-8"),
         (dates_as(r"\3/\2/\1"), "utf-8"),
         (dates_as(r"\2/\3/\1"), "utf-8"),
         (dates_as(r"\1\2\3"), "utf-8"),
+        (CLEAN.replace("2021-03-02", "2021061").replace("2021-04-20", "1618876800000"), "utf-8"),
         (CLEAN.replace("2021-03-02", "44257").replace("2021-04-20", "20 Apr 2021"), "utf-8"),
     ],
 )
@@ -65,6 +66,9 @@ def test_a_table_as_people_save_it(tmp_path, text, encoding):
         (CLEAN.replace("maïs", "riz", 1), "line 5.*second class"),
         (CLEAN + "9,maïs,4,2021-03-02,0.3,0.9\n", "line 6.*occurs twice"),
         (CLEAN + "9,maïs,4,2021-05-02,0,3,0,9\n", "line 6.*more cells"),
+        (CLEAN.replace("0.5", '"0.5'), "line 2.*quote is not closed"),
+        (dates_as(r"\1\2").replace("2021", "2011"), "line 2.*not a date"),
+        (CLEAN.replace(",", ";").replace("0.", "1.00"), "line 2.*thousands"),
         (CLEAN.replace("crop", "class"), "no column 'crop'.*class"),
         (CLEAN.replace("date", "when"), "no column 'date'"),
         (CLEAN.splitlines()[0], "no rows"),
@@ -141,13 +145,24 @@ def test_every_layout_in_every_format(tmp_path, columns, suffix):
     ],
 )
 def test_the_usual_names_of_wide_columns_in_any_order(title):
-    table = wide(title).drop(columns="sample").assign(area_2021=3.5).iloc[:, ::-1]
+    table = wide(title).drop(columns="sample").assign(yield_202109=3.5, cut_2021_09=1).iloc[:, ::-1]
     assert_is_the_series(rd.read_samples(table, "crop"), dated="{d" in title)
 
 
 def test_a_pivoted_frame_keeps_its_index_and_two_levels_of_columns(tmp_path):
     pivot("band", "date").to_parquet(tmp_path / "series.parquet")
     assert_is_the_series(rd.read_samples(tmp_path / "series.parquet", "crop"))
+
+
+@pytest.mark.parametrize("style", ["index", "columns", "merged above", "merged beside"])
+def test_a_header_of_several_rows(tmp_path, style):
+    table = pivot("band", "date")
+    text = table.to_csv() if style == "index" else table.reset_index().to_csv(index=False)
+    if style.startswith("merged"):
+        names, bands, dates = "sample,crop,", "B04,,,,B8A,,,", ",".join([*DATES.astype(str)] * 2)
+        above, beside = f",,{bands}\n{names}{dates}", f"{names}{bands}\n,,{dates}"
+        text = "\n".join([above if style == "merged above" else beside, *text.split("\n")[2:]])
+    assert_is_the_series(read(tmp_path, text))
 
 
 def test_numbered_bands_are_not_taken_for_steps():
@@ -183,6 +198,11 @@ def test_other_columns_tell_a_thousands_separator_from_a_decimal_mark(tmp_path, 
     assert read(tmp_path, text)[0, 1].values.tolist() == [expected, 850]
     with pytest.raises(rd.InputError, match=r"line 2.*decimal mark or a thousands"):
         read(tmp_path, text.replace(red, "2").replace(nir, "1,234"))
+
+
+def test_whole_numbers_keep_their_value_under_a_thousands_separator(tmp_path):
+    text = CLEAN.replace("blé", '"1,100"').replace("maïs", "210")
+    assert read(tmp_path, text).label.values.tolist() == [1100, 210]
 
 
 def test_wide_columns_that_cannot_be_read_are_named():

@@ -34,7 +34,8 @@ def test_every_format_in_another_crs_gives_the_same_samples(region, polygons, tm
 
 
 def test_a_zipped_folder_with_a_shapefile(region, polygons, tmp_path):
-    polygons.to_file(tmp_path / "fields.shp")
+    polygons.to_file(tmp_path / "fields.shp", encoding="cp1252")
+    (tmp_path / "fields.cpg").unlink()
     with zipfile.ZipFile(tmp_path / "download.zip", "w") as archive:
         archive.writestr("__MACOSX/survey/._fields.shp", "")
         for part in tmp_path.glob("fields.*"):
