@@ -10,7 +10,7 @@ demo: $(VENV)/core.installed
 	$(BIN)/riemdask demo demo
 
 test: $(VENV)/dev.installed
-	$(BIN)/python -m pytest --numprocesses 2 --dist worksteal
+	OPENBLAS_NUM_THREADS=1 $(BIN)/python -m pytest --numprocesses 2 --dist worksteal
 
 lint: $(VENV)/dev.installed
 	$(BIN)/ruff check .

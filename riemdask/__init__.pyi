@@ -25,8 +25,14 @@ from .geometry.riemann import AffineInvariant as AffineInvariant
 from .geometry.space import Space as Space
 from .geometry.subspaces import TexturedSubspaces as TexturedSubspaces
 from .geometry.wasserstein import Wasserstein as Wasserstein
+from .imagery.assessment import Assessment as Assessment
+from .imagery.assessment import assess as assess
 from .imagery.cube import open_cube as open_cube
+from .imagery.map_files import open_map as open_map
 from .imagery.maps import write_map as write_map
+from .imagery.parcel_maps import predict_parcels as predict_parcels
+from .imagery.parcel_maps import write_parcels as write_parcels
+from .imagery.parcels import parcel_means as parcel_means
 from .imagery.predict import predict_map as predict_map
 from .imagery.samples import extract_samples as extract_samples
 from .imagery.series import read_samples as read_samples
@@ -44,6 +50,8 @@ from .optimize.descent import minimize as minimize
 from .optimize.subspace import cramer_rao_bounds as cramer_rao_bounds
 from .plot.curves import plot_descents as plot_descents
 from .points import Points as Points
+from .report.assessment import format_assessment as format_assessment
+from .report.assessment import write_assessment as write_assessment
 from .stats.centres import Centre as Centre
 from .stats.distance import distance as distance
 from .stats.distance import pairwise_distances as pairwise_distances

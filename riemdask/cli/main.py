@@ -11,6 +11,7 @@ from typer import Argument, Option
 
 import riemdask as rd
 from riemdask.cli.groups import with_groups
+from riemdask.cli.labels import assess, parcels
 from riemdask.cli.options import Computing, MapOutput, Output, Overwrite, check_output
 from riemdask.cli.reading import Reading, Sources
 from riemdask.cli.shifts import breizhcrops
@@ -194,6 +195,8 @@ def cluster(
 
 
 app.command()(breizhcrops)
+app.command()(parcels)
+app.command()(assess)
 
 
 def _write_map(result: Any, output: str, overwrite: bool) -> None:
