@@ -59,8 +59,11 @@ def main():
         ("Heteroscedastic, γ = 0", points.basis, rd.Grassmann(), "43.93 ± 0.93", "28.11 ± 0.63"),
         ("Heteroscedastic, γ = 0.1", points, space, "47.89 ± 2.67", "28.00 ± 1.49"),
     ]:
-        ours, default = (summary(k, items, metric, truth) for k in (FarthestKMeans, rd.KMeans))
-        row(name, ours[0], accuracy, ours[1], overlap, default[0])
+        ours = summary(FarthestKMeans, items, metric, truth)
+        default = (
+            summary(rd.KMeans, items, metric, truth)[0] if metric in ("riemann", space) else ""
+        )
+        row(name, ours[0], accuracy, ours[1], overlap, default)
 
 
 if __name__ == "__main__":

@@ -41,8 +41,8 @@ from .imagery.windows import Window as Window
 from .learn.align import Align as Align
 from .learn.centroid import NearestCentroid as NearestCentroid
 from .learn.default import default_classifier as default_classifier
-from .learn.discriminant import KernelDiscriminant as KernelDiscriminant
 from .learn.discriminant import LinearDiscriminant as LinearDiscriminant
+from .learn.kernel import KernelDiscriminant as KernelDiscriminant
 from .learn.kmeans import KMeans as KMeans
 from .optimize.descent import Descent as Descent
 from .optimize.descent import Problem as Problem

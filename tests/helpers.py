@@ -114,3 +114,10 @@ def reference(name):
 
 def relative_error(found, expected):
     return np.linalg.norm(found - expected) / np.linalg.norm(expected)
+
+
+def calibration_error(confidence, right):
+    """The gap between confidence and accuracy in ten bins, weighted by their sizes."""
+    given = np.isfinite(confidence)
+    bins = np.minimum(10 * confidence[given], 9).astype(int)
+    return abs(np.bincount(bins, confidence[given] - right[given])).sum() / given.sum()

@@ -29,7 +29,7 @@ class SeasonalCovariance(Transformer):
     is interpolated::
 
         B = mean(xφᵀ) (mean(φφᵀ) + smoothing · diag((k/6)²))⁻¹
-        S = mean((x − Bφ)(x − Bφ)ᵀ) + noise · I
+        S = residual_weight · (mean((x − Bφ)(x − Bφ)ᵀ) + noise · I)
         C = [[I, Bᵀ], [B, S + BBᵀ]]
 
     C extends the embedding of a Gaussian of Calvo and Oller (1990) to a mean with K terms. An item
@@ -46,6 +46,8 @@ class SeasonalCovariance(Transformer):
         The penalty on fast change.
     noise
         The variance added to each standardised band.
+    residual_weight
+        Below 1, differences of the mean curves count for more than those of the residuals.
 
     Attributes
     ----------
@@ -60,17 +62,19 @@ class SeasonalCovariance(Transformer):
         n_terms: int = 12,
         smoothing: float = 0.1,
         noise: float = 0.01,
+        residual_weight: float = 1.0,
     ) -> None:
         self.season = season
         self.n_terms = n_terms
         self.smoothing = smoothing
         self.noise = noise
+        self.residual_weight = residual_weight
 
     def fit(self, X: AnyArray, y: Any = None) -> Self:
         """Learn the season and the statistics of each band, in one pass."""
         require(
-            1 <= self.n_terms <= 256 and self.smoothing > 0 and self.noise > 0,
-            "n_terms must be from 1 to 256, and smoothing and noise positive.",
+            1 <= self.n_terms <= 256 and min(self.smoothing, self.noise, self.residual_weight) > 0,
+            "n_terms must be from 1 to 256, and smoothing, noise and residual_weight positive.",
         )
         frame = self.frame(X)
         require(frame.values.dtype.kind != "c", "SeasonalCovariance takes real values only.")
@@ -140,8 +144,9 @@ class SeasonalCovariance(Transformer):
     def _embed(self, block: Block, positions: Array) -> tuple[Array, Array]:
         penalties = self.smoothing * (np.arange(self.n_terms) / 6) ** 2
         standard = self.mean_, self.deviation_
+        residuals = float(self.noise), float(self.residual_weight)
         return seasonal_matrices(
-            block.values, block.nodata, positions, *standard, penalties, float(self.noise)
+            block.values, block.nodata, positions, *standard, penalties, *residuals
         )
 
     def _sizes(self, matrices: Array) -> Array:

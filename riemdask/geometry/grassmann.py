@@ -4,7 +4,7 @@ import numpy as np
 
 from riemdask.arrays import Array
 from riemdask.errors import InputError
-from riemdask.geometry.space import Space, are_finite, squared_norms
+from riemdask.geometry.space import Space, Sums, are_finite, squared_norms
 from riemdask.kernels import spectral
 from riemdask.kernels.hermitian import adjoint
 from riemdask.points import in_double
@@ -76,6 +76,16 @@ class Grassmann(Space):
         left, angles, right = np.linalg.svd(np.where(finite, vectors, 0), full_matrices=False)
         moved = base @ adjoint(right) * np.cos(angles)[:, None] + left * np.sin(angles)[:, None]
         return np.where(finite, moved @ right, np.nan)
+
+    def sums(self, points: Array, weights: Array, centre: Array) -> Sums:
+        """Each logarithm is (I − BBᴴ) U G for a small G, so their sum is one product."""
+        size, rank = centre.shape
+        rows = adjoint(in_double(points)).reshape(-1, size)
+        left, cosines, right = np.linalg.svd((rows @ centre).reshape(-1, rank, rank))
+        angles = np.arccos(cosines.clip(0, 1))
+        factors = left * (weights[:, None] / np.sinc(angles / np.pi))[:, None] @ right
+        total = adjoint(rows) @ factors.reshape(-1, rank)
+        return total - centre @ (adjoint(centre) @ total), weights @ squared_norms(angles)
 
     def start(self, points: Array, weights: Array) -> Array:
         """The leading eigenvectors of the mean projector."""

@@ -21,6 +21,7 @@ def seasonal_matrices(
     deviation: Array,
     penalties: Array,
     noise: float,
+    weight: float,
 ) -> tuple[Array, Array]:
     """The matrices (n, K + p, K + p) of `features.SeasonalCovariance`, and the valid dates.
 
@@ -32,7 +33,17 @@ def seasonal_matrices(
     cosines = np.broadcast_to(np.cos(np.pi * positions)[:, None], (count, 1, length))
     matrices, valid = np.empty((count, size * size)), np.empty((count, length))
     standard = np.stack([mean, 1 / deviation])
-    launch(_seasonal, [items, cosines], nodata, standard, penalties[None], noise, matrices, valid)
+    launch(
+        _seasonal,
+        [items, cosines],
+        nodata,
+        standard,
+        penalties[None],
+        noise,
+        weight,
+        matrices,
+        valid,
+    )
     return matrices.reshape(count, size, size), valid > 0
 
 
@@ -44,6 +55,7 @@ def _seasonal(
     standardisation: Input,
     penalties: Input,
     noise: float,
+    weight: float,
     out: Output,
     out_valid: Output,
 ) -> None:
@@ -86,7 +98,7 @@ def _seasonal(
         dense.solve_lower(gram, inverse, slopes)
 
         # With M = mean xφᵀ, G = mean φφᵀ + P = LLᵀ and B = MG⁻¹, the residuals need not be formed:
-        # S + BBᵀ = mean xxᵀ − (ML⁻ᵀ)(ML⁻ᵀ)ᵀ + B(I − P)Bᵀ.
+        # their covariance is mean xxᵀ − (ML⁻ᵀ)(ML⁻ᵀ)ᵀ − BPBᵀ.
         mean_product(x, x, count, moments)
         dense.multiply(slopes, slopes, correction, dense.LOWER_RESULT)
         for i in range(bands):
@@ -97,11 +109,11 @@ def _seasonal(
         for i in range(bands):
             for k in range(terms):
                 matrix[terms + i, k] = matrix[k, terms + i] = slopes[i, k]
-                weighted[i, k] = (1.0 - penalty[k]) * slopes[i, k]
+                weighted[i, k] = (1.0 - weight * penalty[k]) * slopes[i, k]
         mean_product(weighted, slopes, splat(1.0), correction)
         for i in range(bands):
             for j in range(i + 1):
-                total = moments[i, j] + correction[i, j]
+                total = weight * moments[i, j] + correction[i, j]
                 matrix[terms + i, terms + j] = matrix[terms + j, terms + i] = total
         scatter(matrix, start, out)
         scatter(valid, start, out_valid)

@@ -21,6 +21,7 @@ from riemdask.stats.screening import checked_weights, encode
 type ClassWeight = Mapping[Any, float] | str | None
 
 MAX_CLASSES = 10_000
+UNFAMILIAR = "unfamiliar"
 
 
 class Labeller(Estimator):
@@ -31,6 +32,11 @@ class Labeller(Estimator):
     @abstractmethod
     def log_odds(self, block: Block) -> Block:
         """Values (item, class) whose softmax is the probability of each class."""
+
+    @property
+    def knows_unfamiliar(self) -> bool:
+        """Whether `log_odds` adds the column `UNFAMILIAR`: items unlike any that it learnt from."""
+        return False
 
     def classify(self, block: Block) -> Block:
         """`Points` with the parts `code`, the place of the likeliest class, and `confidence`."""
@@ -50,7 +56,12 @@ class Labeller(Estimator):
 
     def predict_proba(self, X: AnyArray) -> AnyArray:
         """The probability of each class, (..., class). A bad item gets NaN."""
-        return self._per_class(X, copy.copy(self).log_odds, _softmax)
+        return self._per_class(X, copy.copy(self).probabilities)
+
+    def probabilities(self, block: Block) -> Block:
+        """Values (item, class) that sum to 1."""
+        odds = self.log_odds(block)
+        return odds.holding(softmax(odds.values, axis=1) if len(odds) else odds.values)
 
     def _per_class(self, X: AnyArray, *steps: Callable[[Block], Block]) -> AnyArray:
         frame = self._matched(X)
@@ -108,10 +119,6 @@ def best_of(block: Block) -> Block:
     best = np.take_along_axis(odds, codes[:, None], axis=1)
     confidence = 1 / (np.exp(odds - best) @ np.ones(odds.shape[1]))
     return block.holding(Points({"code": codes, "confidence": confidence}))
-
-
-def _softmax(block: Block) -> Block:
-    return block.holding(softmax(block.values, axis=1) if len(block) else block.values)
 
 
 def _name(classes: Array, block: Block) -> Block:

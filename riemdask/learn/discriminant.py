@@ -1,9 +1,10 @@
-"""Classifiers of vectors that fit from sums: linear in the vectors, or in kernels of them."""
+"""Classifiers of vectors that fit from sums."""
 
 import copy
 import functools
 import operator
 from abc import abstractmethod
+from dataclasses import replace
 from functools import partial
 from typing import Any, Self
 
@@ -18,22 +19,22 @@ from riemdask.engine.frame import Frame
 from riemdask.engine.reduction import Sample, uniform
 from riemdask.features.base import require
 from riemdask.features.covariance import oas_shrinkage
-from riemdask.geometry.space import are_finite, squared_norms
+from riemdask.geometry.space import are_finite
 from riemdask.learn.base import Classifier, ClassWeight
 from riemdask.stats.moments import Moments
 from riemdask.stats.screening import encode, usable
 from riemdask.status import Status, Tally
 
 MAX_FEATURES = 12_000
-_FOLDS = 3
-_CALIBRATION_SAMPLE = 4096
+_FOLDS, _ALL = 3, -1
+_SAMPLE = 4096
 
 
-class _Discriminant(Classifier):
+class Discriminant(Classifier):
     """Scores that are affine in some features of the vectors, calibrated on held-out groups.
 
-    The second pass sums the moments of [features, one-hot labels] per fold. Their total gives the
-    model; the totals of all folds but one give held-out scores, at no further pass.
+    The first pass draws samples, from which the features are prepared. The second sums the moments
+    of [features, one-hot labels], for the model and for a copy that leaves out each fold.
     """
 
     random_state: int = 0
@@ -46,18 +47,25 @@ class _Discriminant(Classifier):
     def _solve(self, moments: Moments, n_features: int) -> tuple[Array, Array]:
         """The coefficients (feature, class) and the intercepts."""
 
-    def _draw(self, odds: Array, block: Block) -> tuple[Sample, ...]:
-        """The samples that the first pass draws: one to calibrate on, then any for `_prepare`."""
-        return (Sample.draw(block, _CALIBRATION_SAMPLE, self.random_state + 1),)
+    @abstractmethod
+    def _check(self) -> None:
+        """Raise if a setting is wrong."""
 
-    def _prepare(self, *samples: Sample) -> None:
-        """Learn what `_features` needs."""
+    def _sample_size(self) -> int:
+        return _SAMPLE
+
+    def _prepare(self, sample: Block) -> None:
+        """Learn what `_features` needs, from items drawn with probability ∝ (class count)^−½."""
+
+    def _learn_from(self, held_out: Block) -> None:
+        """Learn from the columns that `_raw_scores` gave to held-out items."""
 
     @property
     def item_dims(self) -> tuple[str, ...]:
         return ("feature",)
 
     def frame(self, X: Any) -> Frame:
+        self._check()
         frame = super().frame(X)
         matrices = frame.labelled is not None and "channel2" in frame.labelled.dims
         require(
@@ -81,20 +89,34 @@ class _Discriminant(Classifier):
 
         model = copy.copy(self)  # A fit that fails leaves this estimator as it was.
         with items.map(_flag_missing).kept() as kept:
-            tally, spread, samples = kept.reduce(partial(model._survey, odds))
+            tally, spread, even, tilted = kept.reduce(partial(model._survey, odds))
             tally.require_some()
             tally.warn("are left out")
             require(spread.scatter.any(), "All training vectors are the same.")
             model.classes_, model.mean_ = classes, spread.mean
             model.scale_ = float(np.sqrt(spread.covariance.sum()))
-            model._prepare(*samples[1:])
-            folds = kept.reduce(model._fold_moments)
-        total = functools.reduce(operator.add, folds.values())
-        n_features = len(total.mean) - len(classes)
-        for name, share in zip(classes.tolist(), total.mean[n_features:], strict=True):
+            drawn = tilted.block
+            folds = np.unique(drawn.columns["fold"]).tolist()
+            heads = {fold: copy.copy(model) for fold in folds if len(folds) > 1} | {_ALL: model}
+            for fold, head in heads.items():
+                head._prepare(drawn[drawn.columns["fold"] != fold])
+            moments = kept.reduce(partial(_moments_without, heads))
+        shares = {fold: sums.mean[-len(classes) :] for fold, sums in moments.items()}
+        for name, share in zip(classes.tolist(), shares[_ALL], strict=True):
             require(share > 0, f"The class {name!r} has no usable item. Drop it, or add items.")
-        model.coef_, model.intercept_ = model._solve(total, n_features)
-        model.sharpness_ = model._calibrate(folds, samples[0].block, n_features)
+        for fold, head in heads.items():
+            n_features = len(moments[fold].mean) - len(classes)
+            head.coef_, head.intercept_ = head._solve(moments[fold], n_features)
+        # A class that a copy has never seen says nothing of how far its scores can be trusted.
+        held_out = [
+            heads[fold]._scores(part[shares[fold][part.columns["label"]] > 0])
+            for fold, part in even.block.split("fold")
+            if fold in heads
+        ]
+        model.sharpness_ = 1.0
+        if sum(map(len, held_out)):
+            model.sharpness_ = _sharpness(scored := functools.reduce(operator.add, held_out))
+            model._learn_from(scored)
         model._learn_channels(frame)
         self.__dict__.update(vars(model))
         return self
@@ -110,8 +132,17 @@ class _Discriminant(Classifier):
 
     def _scores(self, block: Block) -> Block:
         with np.errstate(invalid="ignore"):
-            scores = self._features(self._standard(block)) @ self.coef_ + self.intercept_
+            scores, columns = self._raw_scores(block)
+        block = replace(block, columns={**block.columns, **columns})
         return block.flag(~np.isfinite(scores[:, 0]), Status.NO_DATA).holding(scores)
+
+    def _raw_scores(self, block: Block) -> tuple[Array, dict[str, Any]]:
+        """The scores, and any other columns that they yield."""
+        return self._features(self._standard(block)) @ self.coef_ + self.intercept_, {}
+
+    def _one_hot(self, block: Block) -> Array:
+        members: Array = block.columns["label"][:, None] == np.arange(len(self.classes_))
+        return members
 
     def _standard(self, block: Block) -> Array:
         vectors: Array = block.values - self.mean_
@@ -128,45 +159,42 @@ class _Discriminant(Classifier):
         folds: Array = np.argsort(uniform(np.arange(count), self.random_state)) % _FOLDS
         return folds[groups]
 
-    def _survey(self, odds: Array, block: Block) -> tuple[Tally, Moments, tuple[Sample, ...]]:
+    def _survey(self, odds: Array, block: Block) -> tuple[Tally, Moments, Sample, Sample]:
         good = usable(block)
-        spread = Moments.of(good.values, good.weights, diagonal=True)
-        return block.tally(), spread, self._draw(odds, good)
-
-    def _fold_moments(self, block: Block) -> dict[int, Moments]:
-        moments = {}
-        for fold, part in usable(block).split("fold"):
-            one_hot = part.columns["label"][:, None] == np.arange(len(self.classes_))
-            joint = np.hstack([self._features(self._standard(part)), one_hot])
-            moments[fold] = Moments.of(joint, part.weights)
-        return moments
-
-    def _calibrate(self, folds: dict[int, Moments], sample: Block, n_features: int) -> float:
-        """The factor on the scores that gives held-out items the best log loss."""
-        held_out = []
-        for fold, part in sample.split("fold") if len(folds) > 1 else ():
-            rest = functools.reduce(operator.add, (m for f, m in folds.items() if f != fold))
-            coef, intercept = self._solve(rest, n_features)
-            part = part[rest.mean[n_features + part.columns["label"]] > 0]
-            held_out.append(part.holding(self._features(self._standard(part)) @ coef + intercept))
-        if not sum(map(len, held_out)):
-            return 1.0
-        scored = functools.reduce(operator.add, held_out)
-        rows, labels = np.arange(len(scored)), scored.columns["label"]
-        rivals = scored.values.copy()
-        rivals[rows, labels] = -np.inf
-        margin = np.median(abs(scored.values[rows, labels] - rivals.max(axis=1)))
-
-        def loss(log_factor: float) -> float:
-            logs = log_softmax(np.exp(log_factor) * scored.values, axis=1)[rows, labels]
-            # One imagined error of typical margin keeps a faultless sample from giving certainty.
-            error = np.logaddexp(0, np.exp(log_factor) * margin) * scored.weights.mean()
-            return float(error - scored.weights @ logs)
-
-        return float(np.exp(minimize_scalar(loss, bounds=(-20, 8), options={"xatol": 1e-6}).x))
+        return (
+            block.tally(),
+            Moments.of(good.values, good.weights, diagonal=True),
+            Sample.draw(good, _SAMPLE, self.random_state + 1),
+            Sample.draw(good, self._sample_size(), self.random_state, odds[good.columns["label"]]),
+        )
 
 
-class LinearDiscriminant(_Discriminant):
+def _moments_without(heads: dict[int, Discriminant], block: Block) -> dict[int, Moments]:
+    moments, good = {}, usable(block)
+    for fold, head in heads.items():
+        rest = good[good.columns["fold"] != fold]
+        joint = np.hstack([head._features(head._standard(rest)), head._one_hot(rest)])
+        moments[fold] = Moments.of(joint, rest.weights)
+    return moments
+
+
+def _sharpness(scored: Block) -> float:
+    """The factor on the scores of held-out items that gives them the best log loss."""
+    rows, labels = np.arange(len(scored)), scored.columns["label"]
+    rivals = scored.values.copy()
+    rivals[rows, labels] = -np.inf
+    margin = np.median(abs(scored.values[rows, labels] - rivals.max(axis=1)))
+
+    def loss(log_factor: float) -> float:
+        logs = log_softmax(np.exp(log_factor) * scored.values, axis=1)[rows, labels]
+        # One imagined error of typical margin keeps a faultless sample from giving certainty.
+        error = np.logaddexp(0, np.exp(log_factor) * margin) * scored.weights.mean()
+        return float(error - scored.weights @ logs)
+
+    return float(np.exp(minimize_scalar(loss, bounds=(-20, 8), options={"xatol": 1e-6}).x))
+
+
+class LinearDiscriminant(Discriminant):
     """Fisher's linear discriminant of vectors (..., feature), with a shrunk covariance.
 
     With class means μ_k, class shares π_k and the pooled covariance shrunk to
@@ -185,7 +213,7 @@ class LinearDiscriminant(_Discriminant):
         self.shrinkage = shrinkage
         self.class_weight = class_weight
 
-    def _prepare(self, *samples: Sample) -> None:
+    def _check(self) -> None:
         number = not isinstance(self.shrinkage, str) and 0 < self.shrinkage <= 1
         require(number or self.shrinkage == "oas", "shrinkage must be 'oas' or in (0, 1].")
 
@@ -206,80 +234,6 @@ class LinearDiscriminant(_Discriminant):
         within[np.diag_indices(n_features)] += shrinkage * trace / n_features
         coef = scipy.linalg.cho_solve(scipy.linalg.cho_factor(within), offsets)
         return coef, np.log(shares) - centre @ coef - np.vecdot(offsets.T, coef.T) / 2
-
-
-class KernelDiscriminant(_Discriminant):
-    """Ridge on vectors (..., feature) and on their Gaussian kernels with landmarks.
-
-    With z the centred vectors scaled to a total variance of 1, and Y the one-hot labels::
-
-        f = [exp(−‖z − L_j‖² / 2), z], centred
-        A = (FᵀF + alpha · blockdiag(K_LL + 1e-6 I, 4 I))⁻¹ FᵀY
-        scores = f A + class shares
-
-    The landmarks L are training vectors, drawn with probability ∝ (class count)^−½: the Nyström
-    method of Williams and Seeger (2001). Probabilities are a softmax of the scores, at a
-    temperature fitted on held-out groups.
-
-    Parameters
-    ----------
-    n_landmarks
-        The most landmarks.
-    alpha
-        The ridge penalty.
-    class_weight
-        ``"balanced"``, or weights by class.
-    random_state
-        The seed of the draws, which do not depend on the chunks.
-    """
-
-    def __init__(
-        self,
-        n_landmarks: int = 256,
-        *,
-        alpha: float = 0.1,
-        class_weight: ClassWeight = None,
-        random_state: int = 0,
-    ) -> None:
-        self.n_landmarks = n_landmarks
-        self.alpha = alpha
-        self.class_weight = class_weight
-        self.random_state = random_state
-
-    def frame(self, X: Any) -> Frame:
-        require(
-            1 <= self.n_landmarks <= MAX_FEATURES and self.alpha > 0,
-            f"n_landmarks must be from 1 to {MAX_FEATURES:,}, and alpha positive.",
-        )
-        require(isinstance(self.random_state, int | np.integer), "random_state must be an integer.")
-        return super().frame(X)
-
-    def _draw(self, odds: Array, block: Block) -> tuple[Sample, ...]:
-        chances = odds[block.columns["label"]]
-        landmarks = Sample.draw(block, self.n_landmarks, self.random_state, chances)
-        return (*super()._draw(odds, block), landmarks)
-
-    def _prepare(self, *samples: Sample) -> None:
-        self.landmarks_ = self._standard(samples[0].block)
-
-    def _features(self, vectors: Array) -> Array:
-        count = len(self.landmarks_)
-        features = np.empty((len(vectors), count + vectors.shape[1]))
-        kernels = np.matmul(vectors, self.landmarks_.T, out=features[:, :count])
-        kernels -= squared_norms(vectors)[:, None] / 2
-        kernels -= squared_norms(self.landmarks_) / 2
-        np.exp(kernels, out=kernels)
-        features[:, count:] = vectors
-        return features
-
-    def _solve(self, moments: Moments, n_features: int) -> tuple[Array, Array]:
-        count = len(self.landmarks_)
-        among = self._features(self.landmarks_)[:, :count] + 1e-6 * np.eye(count)
-        penalty = scipy.linalg.block_diag(among, 4 * np.eye(n_features - count))
-        gram = moments.scatter[:n_features, :n_features] + self.alpha * penalty
-        targets = moments.scatter[:n_features, n_features:]
-        coef = scipy.linalg.cho_solve(scipy.linalg.cho_factor(gram), targets)
-        return coef, moments.mean[n_features:] - moments.mean[:n_features] @ coef
 
 
 def _flag_missing(block: Block) -> Block:

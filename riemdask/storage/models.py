@@ -17,7 +17,7 @@ from sklearn.utils.validation import check_is_fitted
 from riemdask.errors import InputError
 from riemdask.storage.atomic import Location, redacted, staged
 
-FORMAT = 1
+FORMAT = 2
 MAX_BYTES = 8 * 2**30
 
 _DESCRIPTION = "model.json"
@@ -73,7 +73,7 @@ def load_model(path: Location, *, trusted: Sequence[type] = ()) -> Any:
                         f"it has format {description['version']}, and this riemdask reads up to "
                         f"{FORMAT}. Upgrade riemdask."
                     )
-                model = _decode(description["model"], archive, allowed)
+                model = _decode(description["model"], archive, allowed, description["version"])
                 check_is_fitted(model)
                 return model
         except InputError as error:
@@ -127,9 +127,9 @@ def _encode(value: Any, archive: zipfile.ZipFile) -> Any:
     return {"skops": member("skops", content)}
 
 
-def _decode(node: Any, archive: zipfile.ZipFile, allowed: list[str]) -> Any:
+def _decode(node: Any, archive: zipfile.ZipFile, allowed: list[str], written: int) -> Any:
     def decode(child: Any) -> Any:
-        return _decode(child, archive, allowed)
+        return _decode(child, archive, allowed, written)
 
     match node:
         case list():
@@ -147,12 +147,24 @@ def _decode(node: Any, archive: zipfile.ZipFile, allowed: list[str]) -> Any:
                 raise InputError(f"it uses {name!r}, which this riemdask lacks. Upgrade riemdask.")
             instance: Any = object.__new__(kind)
             vars(instance).update({key: decode(item) for key, item in state.items()})
+            if written == 1:
+                vars(instance).update(_since_format_1(name, vars(instance)))
             return instance
         case {"skops": name}:
             return _load_foreign(archive.read(name), allowed)
         case dict():
             raise ValueError(f"unknown entry {sorted(node)}")
     return node
+
+
+def _since_format_1(name: str, state: dict[str, Any]) -> dict[str, Any]:
+    """The attributes that a class has gained, at the values that leave its results as they were."""
+    match name:
+        case "SeasonalCovariance":
+            return {"residual_weight": 1.0}
+        case "KernelDiscriminant":
+            return {"projection_": np.eye(state["n_channels_"]), "reach_": None}
+    return {}
 
 
 def _load_foreign(content: bytes, allowed: list[str]) -> Any:
