@@ -1,81 +1,104 @@
-"""Open scenes or a zarr store as one lazy cube."""
+"""Open an archive as one lazy cube."""
 
-import glob
 import os
-from collections.abc import Sequence
-from pathlib import Path
+from collections.abc import Iterable, Sequence
+from datetime import date
+from typing import Any
 
 import xarray as xr
 
-from riemdask.errors import InputError
-from riemdask.imagery.scenes import open_scenes
-from riemdask.imagery.stores import open_store
-from riemdask.storage.atomic import Location, is_zarr
-
-_RASTERS = (".tif", ".tiff", ".jp2", ".vrt")
-_SIDECARS = (".xml", ".ovr", ".msk", ".tfw", ".prj")
+from riemdask.imagery.archives.gather import gather
+from riemdask.imagery.archives.request import Request
+from riemdask.storage.atomic import Location
 
 
 def open_cube(
-    source: Location | Sequence[Location],
+    source: Location | Iterable[Location] | Any,
     *,
-    masks: Location | Sequence[Location] | None = None,
-    clear: Sequence[int] = (0,),
     bands: Sequence[str] | None = None,
+    start: str | date | None = None,
+    end: str | date | None = None,
+    aoi: Location | Sequence[float] | Any = None,
+    crs: str | int | Any = None,
+    resolution: float | None = None,
+    like: Location | xr.DataArray | Any = None,
+    resampling: str | None = None,
+    masks: Location | Sequence[Location] | bool | None = None,
+    clear: Sequence[int] | None = None,
+    scale: float | None = None,
+    offset: float | None = None,
     nodata: float | None = None,
-    tile: int | tuple[int, int] | None = None,
+    pattern: str | None = None,
+    collection: str | None = None,
+    tile: int | Sequence[int] | None = None,
 ) -> xr.DataArray:
     """Open image time series as a lazy DataArray (time, band, y, x), with NaN where missing.
 
-    No pixel is read. Scales and offsets that the files state are applied.
+    No pixel is read. Masks that lie with the scenes apply, as do the scale, offset and nodata that
+    their metadata states. Scenes of one day become one date. The attribute `provenance` records
+    the files and these decisions.
 
     Parameters
     ----------
     source
-        A zarr store with one variable; or a pattern, folder or list of rasters on one grid, each
-        with all bands of one date and with that date in its name (YYYY-MM-DD or YYYYMMDD).
-    masks
-        A pattern, folder or list of one mask raster per date.
-    clear
-        The mask values of usable pixels.
+        Folders, files, URLs or glob patterns of rasters: a file per date, per band and date, or a
+        folder per scene. Or zarr, NetCDF, ``.npy`` or PolSARpro. Or STAC: a catalogue, an item
+        collection, an API, or pystac's objects.
     bands
         The bands to take; or, if the files do not name their bands, the names to give them.
+    start, end
+        The first and the last day, month or year, as YYYY-MM-DD, YYYY-MM or YYYY.
+    aoi
+        The area of interest: west, south, east and north, in degrees or else in the cube's CRS; or
+        a vector file or GeoDataFrame, outside whose polygons pixels are missing.
+    crs, resolution
+        The cube's CRS, and its pixel size in the unit of that CRS. By default those of the finest
+        band. Scenes in several CRSs need `crs` or `like`.
+    like
+        A raster, store, DataArray or GeoBox whose grid the cube takes.
+    resampling
+        ``"nearest"``, ``"bilinear"`` or ``"average"``. By default bilinear onto a finer grid, and
+        the average onto a coarser one. Masks and class layers always take the nearest pixel.
+    masks
+        A pattern, folder or list of one mask raster per scene; or the name of a layer of the
+        scenes; or False for none; or True to insist that some are found.
+    clear
+        The mask values of usable pixels. By default they follow from the kind of mask, or are 0.
+    scale, offset
+        Values are stored × scale + offset. Each replaces the one of the metadata.
     nodata
         The stored value of missing pixels, in place of the files' own tag.
+    pattern
+        How the files are named, such as ``"site_{band}_{date:%d%m%Y}_*.tif"``. Others are left out.
+    collection
+        The STAC collection to take.
     tile
         The height and width of a task's window; by default, planned from the files' blocks.
     """
-    paths = _expand(source)
-    size = (tile, tile) if isinstance(tile, int) else tile
-    if size and min(size) < 1:
-        raise InputError(f"A tile cannot be {size} pixels. Give positive sizes.")
-    if not any(map(is_zarr, paths)):
-        mask_paths = [] if masks is None else _expand(masks)
-        scenes = [path for path in paths if path not in mask_paths] or paths
-        return open_scenes(scenes, mask_paths, clear, bands, nodata, size)
-    if len(paths) > 1 or masks is not None:
-        raise InputError("A zarr store is opened alone: pass no other source and no masks.")
-    return open_store(paths[0], bands, nodata, size)
-
-
-def _expand(sources: Location | Sequence[Location]) -> list[str]:
-    """Absolute paths, because workers may run in another folder."""
-    paths: list[str] = []
-    for source in [sources] if isinstance(sources, str | os.PathLike) else sources:
-        if "://" in str(source):
-            paths.append(str(source))
-            continue
-        path = Path(source).expanduser().absolute()
-        if path.is_dir() and not is_zarr(path):
-            found = [p for p in path.iterdir() if p.suffix.lower() in _RASTERS and p.name[0] != "."]
-        elif path.exists():
-            found = [path]
-        else:
-            matches = glob.glob(os.path.expanduser(source), recursive=True)  # noqa: PTH111, PTH207
-            found = [Path(match).absolute() for match in matches]
-        if not found:
-            raise InputError(f"No raster or zarr store matches {source}. Check the path.")
-        paths += [str(p) for p in sorted(found) if p.suffix.lower() not in _SIDECARS]
-    if not paths:
-        raise InputError("No raster is given. Pass a pattern, a folder or a list of files.")
-    return list(dict.fromkeys(paths))
+    if isinstance(masks, list | tuple) and len(masks) < 2:
+        masks = masks[0] if masks else False
+    request = Request(
+        bands=[bands]
+        if isinstance(bands, str)
+        else None
+        if bands is None
+        else list(map(str, bands)),
+        start=start,
+        end=end,
+        aoi=aoi,
+        crs=crs,
+        resolution=resolution,
+        like=like,
+        resampling=resampling,
+        masks=masks,
+        clear=None if clear is None else [int(value) for value in clear],
+        scale=scale,
+        offset=offset,
+        nodata=nodata,
+        pattern=pattern,
+        collection=collection,
+        tile=(tile, tile) if isinstance(tile, int) else None if tile is None else tuple(tile),
+    )
+    if isinstance(source, str | os.PathLike) or not isinstance(source, Iterable):
+        source = [source]
+    return gather(list(source), request)

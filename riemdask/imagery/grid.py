@@ -1,11 +1,21 @@
 """Where pixels lie in the world."""
 
+import math
+from functools import lru_cache
+
 import numpy as np
 import odc.geo.xr
 import rioxarray  # noqa: F401  (gives cubes and maps the .rio accessor that users expect)
+import shapely
 import xarray as xr
 from affine import Affine
 from odc.geo.geobox import GeoBox
+from odc.geo.geom import Geometry
+
+from riemdask.arrays import Array
+
+type Window = tuple[slice, slice]
+"""Rows and columns."""
 
 _PIXEL_FRACTION = 1e-3
 
@@ -17,6 +27,80 @@ def same_grid(a: GeoBox, b: GeoBox) -> bool:
     corners = [(0, 0), (a.width, 0), (0, a.height)]
     moved = [~a.transform @ (b.transform @ corner) for corner in corners]
     return bool(np.allclose(moved, corners, rtol=0, atol=_PIXEL_FRACTION))
+
+
+@lru_cache(1024)
+def shift_of(grid: GeoBox, other: GeoBox) -> tuple[int, int] | None:
+    """The row and column of `grid` where `other` starts, if the pixels of both line up."""
+    column, row = map(round, ~grid.transform @ (other.transform @ (0, 0)))
+    lined_up = part_of(grid, (slice(row, row + other.height), slice(column, column + other.width)))
+    return (row, column) if same_grid(lined_up, other) else None
+
+
+def part_of(grid: GeoBox, window: Window) -> GeoBox:
+    """The grid of a window, which may reach beyond the edges."""
+    corner = Affine.translation(window[1].start, window[0].start)
+    return GeoBox(shape_of(window), grid.transform @ corner, grid.crs)
+
+
+def shape_of(window: Window) -> tuple[int, int]:
+    return window[0].stop - window[0].start, window[1].stop - window[1].start
+
+
+def whole(grid: GeoBox) -> Window:
+    return slice(0, grid.height), slice(0, grid.width)
+
+
+def moved(window: Window, rows: int, columns: int) -> Window:
+    y, x = window
+    return slice(y.start + rows, y.stop + rows), slice(x.start + columns, x.stop + columns)
+
+
+def within(outer: Window, inner: Window) -> Window:
+    """`inner`, counted from the corner of `outer`."""
+    return moved(inner, -outer[0].start, -outer[1].start)
+
+
+def overlap(a: Window, b: Window | None) -> Window | None:
+    """What two windows share, if anything."""
+    if b is None:
+        return None
+    y, x = (slice(max(p.start, q.start), min(p.stop, q.stop)) for p, q in zip(a, b, strict=True))
+    return (y, x) if min(shape_of((y, x))) > 0 else None
+
+
+def window_around(grid: GeoBox, shape: Geometry, margin: int = 0) -> Window | None:
+    """The pixels that a shape reaches, also beyond the edges; None if the CRS cannot show it."""
+    outline = shape.convex_hull
+    if grid.crs and outline.crs != grid.crs:
+        box = outline.boundingbox
+        outline = outline.to_crs(grid.crs, resolution=max(box.span_x, box.span_y, 1e-9) / 16)
+    points = shapely.get_coordinates(outline.geom)
+    points = points[np.isfinite(points).all(axis=1)]
+    if not len(points):
+        return None
+    x, y = (_span(along, margin) for along in ~grid.transform @ tuple(points.T))
+    return y, x
+
+
+def covers(grid: GeoBox, other: GeoBox) -> bool:
+    """Whether a grid holds all of another, but for a pixel at the edges."""
+    if same_grid(grid, other):
+        return True
+    inner = window_around(grid, other.extent, margin=-1)
+    return inner is not None and all(
+        span.start >= 0 and span.stop <= size for span, size in zip(inner, grid.shape, strict=True)
+    )
+
+
+def _span(positions: Array, margin: int) -> slice:
+    start = math.floor(positions.min() + _PIXEL_FRACTION)
+    stop = max(math.ceil(positions.max() - _PIXEL_FRACTION), start + 1)
+    return slice(start - margin, stop + margin)
+
+
+def pixel_size(grid: GeoBox) -> float:
+    return math.sqrt(abs(grid.transform.determinant))
 
 
 def grid_of(array: xr.DataArray) -> GeoBox:

@@ -1,221 +1,155 @@
-"""A cube from one raster file per date, each with an optional mask file."""
+"""Rasters that GDAL reads, as layers."""
 
-import itertools
-import math
-import re
+import os
 import warnings
 from collections.abc import Iterator, Sequence
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
 from dataclasses import dataclass
-from datetime import datetime
-from pathlib import PurePath
+from functools import cache, lru_cache
 from typing import Any
+from urllib.parse import unquote, urlsplit
 
 import numpy as np
 import rasterio
-import xarray as xr
+from affine import Affine
 from odc.geo.geobox import GeoBox
 from rasterio.errors import NotGeoreferencedWarning, RasterioError
-from rasterio.windows import Window
 
 from riemdask.arrays import Array
-from riemdask.engine.frame import match_names
 from riemdask.errors import InputError
-from riemdask.imagery.grid import describe, grid_coords, same_grid
-from riemdask.imagery.source import Source
+from riemdask.imagery.archives.bands import is_extra
+from riemdask.imagery.archives.layers import File, Layer, Read, Scaling
+from riemdask.imagery.archives.listing import is_remote, text_at
+from riemdask.imagery.archives.names import Name
+from riemdask.imagery.archives.products import calibrated
+from riemdask.imagery.grid import Window
 from riemdask.storage.atomic import redacted
 
-_ANY_DATE = datetime(2000, 1, 1)
-_DATE = re.compile(r"(?<!\d)((?:19|20)\d\d)([-_.]?)(\d\d)\2(\d\d)(?=\d{6}(?!\d)|\D|$)")
+_HTTP = {
+    "GDAL_HTTP_MAX_RETRY": "4",
+    "GDAL_HTTP_RETRY_DELAY": "0.3",
+    "GDAL_HTTP_RETRY_CODES": "429,500,502,503,504",
+    "GDAL_HTTP_CONNECTTIMEOUT": "30",
+    "GDAL_HTTP_LOW_SPEED_LIMIT": "1",
+    "GDAL_HTTP_LOW_SPEED_TIME": "60",
+}
+_CONNECTIONS = 16
+# Listing a folder of hundreds of scenes would cost more than opening one.
+_SIDECARS = {"GDAL_DISABLE_READDIR_ON_OPEN": "TRUE"}
+_ALONE = {"GDAL_DISABLE_READDIR_ON_OPEN": "EMPTY_DIR"}
+# Looking up the CRS again would be half the cost of opening a GeoTIFF for its pixels.
+_PIXELS_ONLY = _ALONE | {"GTIFF_SRS_SOURCE": "GEOKEYS"}
+
+
+def _environment(options: dict[str, str]) -> Any:
+    return rasterio.Env(**options, **{k: v for k, v in _HTTP.items() if k not in os.environ})
+
+
+@contextmanager
+def _naming(path: str) -> Iterator[None]:
+    try:
+        yield
+    except RasterioError as error:
+        cause = redacted(error.__cause__ or error)
+        # GDAL also quotes the bare name of a file, with its query string.
+        if "://" in path and (query := urlsplit(path).query):
+            for secret in query, unquote(query), query.rpartition("/")[2]:
+                cause = cause.replace(f"?{secret}", "").replace(secret, "")
+        raise InputError(
+            f"Cannot read {redacted(path)}: {cause} "
+            "If the file is damaged, fetch it again or leave it out."
+        ) from None
 
 
 @contextmanager
 def opened(path: str) -> Iterator[Any]:
     """An open raster. If it cannot be opened or read, the error names the file."""
-    try:
-        with rasterio.open(path) as raster:
-            yield raster
-    except RasterioError as error:
-        raise InputError(
-            f"Cannot read {redacted(path)}: {redacted(error.__cause__ or error)} "
-            "If the file is damaged, fetch it again or leave it out."
-        ) from None
+    options = _ALONE if is_remote(path) else _SIDECARS
+    with _naming(path), _environment(options), rasterio.open(path) as raster:
+        yield raster
+
+
+@dataclass(frozen=True, eq=False)
+class _Raster(File):
+    alone: bool
+    """Whether it needs no other file."""
+
+    @contextmanager
+    def open(self, kept: dict[Any, Array]) -> Iterator[Read]:
+        def read(planes: list[int], window: Window, out: Array) -> None:
+            with _naming(self.path):
+                spans = rasterio.windows.Window.from_slices(*window)
+                raster.read([plane + 1 for plane in planes], out, window=spans)
+
+        with _environment(_PIXELS_ONLY if self.alone else _SIDECARS):
+            with _naming(self.path):
+                raster = rasterio.open(self.path)
+            with raster:
+                yield read
 
 
 @dataclass(frozen=True)
-class _Header:
-    path: str
-    date: datetime
-    grid: GeoBox
-    names: list[str] | None
-    dtype: np.dtype
+class Header:
+    """What a raster says of itself."""
+
+    file: File
+    descriptions: tuple[str | None, ...]
     nodata: float | None
-    scales: tuple[float, ...]
-    offsets: tuple[float, ...]
-    block: tuple[int, int]
+    scalings: list[Scaling]
+    tags: dict[str, str]
 
 
-@dataclass(frozen=True)
-class _Scene:
-    path: str
-    bands: list[int]
-    nodata: float | None
-    scaling: tuple[Array, Array] | None
-    mask: str | None
-
-
-@dataclass(eq=False)
-class _Scenes(Source):
-    scenes: list[_Scene]
-    clear: tuple[int, ...]
-    shape: tuple[int, int, int, int]
-    dtype: np.dtype
-    nodata: float
-    block: tuple[int, int]
-    tile: tuple[int, ...] | None
-
-    def read(self, rows: slice, columns: slice) -> Array:
-        window = Window.from_slices(rows, columns)
-        tile = np.empty((*self.shape[:2], window.height, window.width), self.dtype)
-        # Listing a folder of hundreds of scenes would cost more than opening one.
-        with rasterio.Env(GDAL_DISABLE_READDIR_ON_OPEN="TRUE"):
-            for scene, values in zip(self.scenes, tile, strict=True):
-                self._read_scene(scene, window, values)
-        return tile
-
-    def _read_scene(self, scene: _Scene, window: Window, values: Array) -> None:
-        hidden = None
-        if scene.mask:
-            with opened(scene.mask) as raster:
-                hidden = np.isin(raster.read(1, window=window), self.clear, invert=True)
-        if hidden is None or not hidden.all():
-            with opened(scene.path) as raster:
-                if scene.nodata is None or scene.nodata == self.nodata or math.isnan(scene.nodata):
-                    raster.read(scene.bands, values, window=window)
-                else:
-                    stored = raster.read(scene.bands, window=window)
-                    values[:] = np.where(stored == scene.nodata, self.nodata, stored)
-            if scene.scaling:
-                values *= scene.scaling[0]
-                values += scene.scaling[1]
-        if hidden is not None:
-            np.copyto(values, self.nodata, where=hidden, casting="unsafe")
-
-
-def open_scenes(
-    paths: Sequence[str],
-    mask_paths: Sequence[str],
-    clear: Sequence[int],
-    bands: Sequence[str] | None,
-    nodata: float | None,
-    tile: tuple[int, ...] | None,
-) -> xr.DataArray:
-    """See `open_cube`. Reads the header of every file, and no pixel."""
-    # One image needs no date, and then neither does its mask.
-    undated = len(paths) == 1 and len(mask_paths) <= 1 and not _date_in(paths[0])
-    headers = _by_date(paths, "scenes", undated)
-    first = headers[0]
-    masks = {mask.date: mask for mask in _by_date(mask_paths, "masks", undated)}
-    for header in headers:
-        if masks and header.date not in masks:
-            raise InputError(
-                f"There is no mask for {header.date:%Y-%m-%d} ({redacted(header.path)}). "
-                "Add its mask, or leave the scene out."
-            )
-        for other in filter(None, (header, masks.get(header.date))):
-            if not same_grid(first.grid, other.grid):
-                raise InputError(
-                    f"{redacted(other.path)} is on another grid ({describe(other.grid)}) than "
-                    f"{redacted(first.path)} ({describe(first.grid)}). "
-                    "Warp all files onto one grid, for example with `rio warp --like`."
-                )
-    widest = max(headers, key=lambda header: len(header.scales))
-    names = list(bands) if bands else widest.names
-    scenes = [_scene(h, names, widest, nodata, masks.get(h.date)) for h in headers]
-
-    dtype = np.result_type(*(header.dtype for header in headers))
-    fills = {scene.nodata for scene in scenes}
-    plain = len(fills) == 1 and not any(scene.scaling for scene in scenes)
-    fill = fills.pop() if plain and dtype.kind in "iu" else math.nan
-    if fill is None:
-        fill = math.nan
-        # Integers with no nodata value have none to spare for the masked pixels.
-        dtype = np.result_type(dtype, np.float32) if masks else dtype
-    elif math.isnan(fill) or not np.iinfo(dtype).min <= fill <= np.iinfo(dtype).max:
-        fill, dtype = math.nan, np.result_type(dtype, np.float32)
-    shape = (len(scenes), len(scenes[0].bands), first.grid.height, first.grid.width)
-    source = _Scenes(scenes, tuple(clear), shape, dtype, float(fill), first.block, tile)
-    dates = np.array([header.date for header in headers], "datetime64[ns]")
-    band_coord = names or np.arange(1, shape[1] + 1)
-    coords = {"band": band_coord, **grid_coords(first.grid)}
-    return source.cube(coords if undated else {"time": dates, **coords})
-
-
-def _scene(
-    header: _Header,
-    names: list[str] | None,
-    widest: _Header,
-    nodata: float | None,
-    mask: _Header | None,
-) -> _Scene:
-    count, name = len(header.scales), redacted(header.path)
-    if names and header.names:
-        places = match_names(names, header.names, name)
-    elif count == len(names or widest.scales) and not (widest.names and not header.names):
-        places = list(range(count))
-    else:
-        raise InputError(
-            f"{name} has {count} bands without names, where "
-            f"{', '.join(names) if names else len(widest.scales)} are expected. "
-            "Give all scenes the same bands; pass masks as masks= (--masks, with quotes)."
-        )
-    scales, offsets = (np.array(x)[places, None, None] for x in (header.scales, header.offsets))
-    scaling = (scales, offsets) if (scales != 1).any() or offsets.any() else None
-    fill = header.nodata if nodata is None else nodata
-    return _Scene(header.path, [n + 1 for n in places], fill, scaling, mask.path if mask else None)
-
-
-def _by_date(paths: Sequence[str], kind: str, undated: bool) -> list[_Header]:
-    headers = [_header(path, _ANY_DATE if undated else _date_of(path)) for path in paths]
-    headers.sort(key=lambda header: header.date)
-    for a, b in itertools.pairwise(headers):
-        if a.date == b.date:
-            raise InputError(
-                f"The {kind} {redacted(a.path)} and {redacted(b.path)} are both of "
-                f"{a.date:%Y-%m-%d}. Give one file per date, with all its bands; "
-                "pass masks as masks= (--masks, with quotes)."
-            )
-    return headers
-
-
-def _header(path: str, date: datetime) -> _Header:
+def headers_of(paths: Sequence[str]) -> list[Header]:
+    """Read the header of every file, and no pixel."""
     with (
         warnings.catch_warnings(action="ignore", category=NotGeoreferencedWarning),
-        opened(path) as r,
+        ThreadPoolExecutor(_CONNECTIONS) as pool,
     ):
-        names = list(r.descriptions) if all(r.descriptions) else None
-        grid = GeoBox(r.shape, r.transform, r.crs)
-        dtype = np.result_type(*r.dtypes)
-        return _Header(
-            path, date, grid, names, dtype, r.nodata, r.scales, r.offsets, r.block_shapes[0]
+        return list((pool.map if any(map(is_remote, paths)) else map)(_header, paths))
+
+
+def _header(path: str) -> Header:
+    with opened(path) as r:
+        if not r.count:
+            raise InputError(f"{redacted(path)} has no bands of its own. Convert it to GeoTIFF.")
+        grid = _shared_grid(r.shape, r.transform, r.crs and r.crs.to_wkt())
+        dtype = np.result_type(*(kind.replace("complex_int16", "complex64") for kind in r.dtypes))
+        stated = (
+            Scaling(*pair, "the file's tags") for pair in zip(r.scales, r.offsets, strict=True)
         )
+        scalings = [scaling or Scaling() for scaling in stated]
+        named = all(r.descriptions) and r.descriptions != ("Band 1",)
+        names = r.descriptions if named else (None,) * r.count
+        file = _Raster(path, grid, dtype, r.block_shapes[0], len(r.files) == 1)
+        return Header(file, names, r.nodata, scalings, r.tags())
 
 
-def _date_in(path: str) -> datetime | None:
-    """The first date in the file's name, or else in its folder's."""
-    for part in reversed(PurePath(redacted(path)).parts[-2:]):
-        for year, _, month, day in _DATE.findall(part):
-            try:
-                return datetime(int(year), int(month), int(day))
-            except ValueError:
-                continue
-    return None
+@lru_cache(256)
+def _shared_grid(shape: tuple[int, int], transform: Affine, crs: str | None) -> GeoBox:
+    """One object for all files on a grid, so that it is compared and sent to workers once."""
+    return GeoBox(shape, transform, crs or None)
 
 
-def _date_of(path: str) -> datetime:
-    if date := _date_in(path):
-        return date
-    raise InputError(
-        f"There is no date in the name of {redacted(path)}. "
-        "Name each scene with its date, as YYYY-MM-DD or YYYYMMDD, and leave other files out."
-    )
+def raster_layers(names: Sequence[Name]) -> list[Layer]:
+    """The layers of files, with what their products' metadata says."""
+    texts, layers = cache(text_at), []
+    for name, header in zip(names, headers_of([name.path for name in names]), strict=True):
+        stack = len(header.descriptions) > 1
+        for plane, description in enumerate(header.descriptions):
+            band = description if stack else name.band or description
+            layer = Layer(
+                header.file,
+                plane,
+                header.file.name if stack else name.scene,
+                name.day,
+                band,
+                header.nodata,
+                header.scalings[plane],
+                name.sensor,
+                aliases=(description,) if description and name.band and not stack else (),
+                extra=not stack and is_extra(band, name.sensor),
+                named_by_path=not stack and name.band is not None,
+            )
+            layers.append(calibrated(layer, header.tags, texts))
+    return layers

@@ -23,7 +23,7 @@ DIMS = ("time", "band", "y", "x")
 
 _OTHER_NAMES = {
     "latitude": "y", "lat": "y", "longitude": "x", "lon": "x",
-    "channel": "band", "bands": "band", "date": "time",
+    "channel": "band", "bands": "band", "date": "time", "t": "time", "valid_time": "time",
 }  # fmt: skip
 _by_array_name: weakref.WeakValueDictionary[str, Source] = weakref.WeakValueDictionary()
 

@@ -65,7 +65,6 @@ def test_each_scene_keeps_its_own_nodata_and_scale(scenes):
         (NAMES[1], {"crs": "EPSG:32634"}, "another grid"),
         (NAMES[1], {"names": ["red", "swir"]}, r"b_2021-02-01\.tif lacks nir"),
         (NAMES[1], {"names": None}, "without names"),
-        ("c_20210201.tif", {}, "both of 2021-02-01"),
         ("dem.tif", {}, r"no date in the name of .*dem\.tif"),
     ],
 )
