@@ -2,6 +2,7 @@
 
 import math
 from functools import lru_cache
+from typing import Any
 
 import numpy as np
 import odc.geo.xr
@@ -18,6 +19,13 @@ type Window = tuple[slice, slice]
 """Rows and columns."""
 
 _PIXEL_FRACTION = 1e-3
+
+
+class Grid(GeoBox):
+    """A GeoBox that is quick to look up: its own hash spells out the CRS each time."""
+
+    def __hash__(self) -> int:
+        return hash((self.height, self.width, self.transform))
 
 
 def same_grid(a: GeoBox, b: GeoBox) -> bool:
@@ -37,10 +45,11 @@ def shift_of(grid: GeoBox, other: GeoBox) -> tuple[int, int] | None:
     return (row, column) if same_grid(lined_up, other) else None
 
 
+@lru_cache(4096)
 def part_of(grid: GeoBox, window: Window) -> GeoBox:
     """The grid of a window, which may reach beyond the edges."""
     corner = Affine.translation(window[1].start, window[0].start)
-    return GeoBox(shape_of(window), grid.transform @ corner, grid.crs)
+    return Grid(shape_of(window), grid.transform @ corner, grid.crs)
 
 
 def shape_of(window: Window) -> tuple[int, int]:
@@ -69,13 +78,17 @@ def overlap(a: Window, b: Window | None) -> Window | None:
     return (y, x) if min(shape_of((y, x))) > 0 else None
 
 
+def projected(shape: Geometry, crs: Any) -> Geometry:
+    """A shape in another CRS, where its long edges bend."""
+    if shape.crs == crs or shape.is_empty:
+        return shape
+    box = shape.boundingbox
+    return shape.to_crs(crs, resolution=max(box.span_x, box.span_y, 1e-9) / 32)
+
+
 def window_around(grid: GeoBox, shape: Geometry, margin: int = 0) -> Window | None:
     """The pixels that a shape reaches, also beyond the edges; None if the CRS cannot show it."""
-    outline = shape.convex_hull
-    if grid.crs and outline.crs != grid.crs:
-        box = outline.boundingbox
-        outline = outline.to_crs(grid.crs, resolution=max(box.span_x, box.span_y, 1e-9) / 16)
-    points = shapely.get_coordinates(outline.geom)
+    points = shapely.get_coordinates(projected(shape.convex_hull, grid.crs).geom)
     points = points[np.isfinite(points).all(axis=1)]
     if not len(points):
         return None

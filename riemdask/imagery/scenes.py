@@ -23,7 +23,7 @@ from riemdask.imagery.archives.layers import File, Layer, Read, Scaling
 from riemdask.imagery.archives.listing import is_remote, text_at
 from riemdask.imagery.archives.names import Name
 from riemdask.imagery.archives.products import calibrated
-from riemdask.imagery.grid import Window
+from riemdask.imagery.grid import Grid, Window
 from riemdask.storage.atomic import redacted
 
 _HTTP = {
@@ -128,7 +128,7 @@ def _header(path: str) -> Header:
 @lru_cache(256)
 def _shared_grid(shape: tuple[int, int], transform: Affine, crs: str | None) -> GeoBox:
     """One object for all files on a grid, so that it is compared and sent to workers once."""
-    return GeoBox(shape, transform, crs or None)
+    return Grid(shape, transform, crs or None)
 
 
 def raster_layers(names: Sequence[Name]) -> list[Layer]:

@@ -11,7 +11,6 @@ from typing import Any
 import numpy as np
 import xarray as xr
 import zarr
-from odc.geo.geobox import GeoBox
 
 from riemdask.arrays import Array
 from riemdask.engine.block import as_float
@@ -22,7 +21,7 @@ from riemdask.imagery.archives.layers import File, Layer, Read, Scaling
 from riemdask.imagery.archives.listing import NETCDF, suffix_of
 from riemdask.imagery.archives.names import Name
 from riemdask.imagery.archives.request import Request
-from riemdask.imagery.grid import Window, grid_coords, grid_of
+from riemdask.imagery.grid import Grid, Window, grid_coords, grid_of
 from riemdask.imagery.source import DIMS, Source, standard_names
 from riemdask.imagery.stores import FORMAT, FORMAT_KEY
 from riemdask.storage.atomic import is_zarr, redacted
@@ -159,8 +158,8 @@ def _dataset(path: str) -> xr.Dataset:
 
 def _stack(path: str, image: xr.DataArray, default_crs: str | None) -> _Stack:
     dims, grid = tuple(map(str, image.dims)), grid_of(image)
-    if not grid.crs and {"y", "x"} <= set(image.coords):
-        grid = GeoBox(grid.shape, grid.transform, image.rio.crs or default_crs)
+    if {"y", "x"} <= set(image.coords):
+        grid = Grid(grid.shape, grid.transform, grid.crs or image.rio.crs or default_crs)
     array: Any
     if suffix_of(path) == ".npy":
         array, chunks = _Npy(path), None

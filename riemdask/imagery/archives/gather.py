@@ -20,7 +20,6 @@ from riemdask.imagery.archives.names import Name, matches, name_of
 from riemdask.imagery.archives.polsarpro import is_element, polsar_layers
 from riemdask.imagery.archives.request import Request
 from riemdask.imagery.archives.selection import select
-from riemdask.imagery.archives.warp import reach
 from riemdask.imagery.grid import describe, grid_coords, grid_of
 from riemdask.imagery.scenes import headers_of, raster_layers
 
@@ -153,7 +152,8 @@ def _masks(layers: list[Layer], paths: Sequence[str], request: Request) -> list[
 def _near(layers: list[Layer], like: GeoBox | None, area: layout.Area | None) -> list[Layer]:
     """The scenes that reach the stated grid and the area."""
     grids = {layer.file.grid for layer in layers}
-    grids = {g for g in grids if (not area or area.meets(g)) and (not like or reach(g, like))}
+    for place in filter(None, (area, layout.Area(like.extent, clips=False) if like else None)):
+        grids = set(filter(place.window_in, grids))
     if not grids:
         raise InputError(
             f"No scene meets the area of interest or the stated grid. {layers[0].file.name} "

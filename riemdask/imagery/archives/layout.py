@@ -1,5 +1,6 @@
 """Choose the grid of a cube, and the part of it that is wanted."""
 
+import math
 import os
 from collections import Counter
 from collections.abc import Sequence
@@ -15,6 +16,7 @@ from odc.geo import CRS, geom
 from odc.geo.geobox import GeoBox
 from pyogrio.errors import DataLayerError, DataSourceError
 from pyproj.exceptions import CRSError
+from rasterio.warp import transform_bounds
 
 from riemdask.arrays import Array
 from riemdask.errors import InputError
@@ -27,6 +29,7 @@ from riemdask.imagery.grid import (
     overlap,
     part_of,
     pixel_size,
+    projected,
     same_grid,
     shift_of,
     whole,
@@ -48,21 +51,29 @@ class Area:
 
     @cached_property
     def in_degrees(self) -> Any:
-        return self._projected("EPSG:4326")
+        return projected(self.shape, "EPSG:4326").geom
 
-    def _projected(self, crs: Any) -> Any:
-        box = self.shape.boundingbox
-        return self.shape.to_crs(crs, resolution=max(box.span_x, box.span_y, 1e-9) / 64).geom
-
-    def meets(self, grid: GeoBox) -> bool:
-        return bool(overlap(whole(grid), window_around(grid, self.shape)))
+    def window_in(self, grid: GeoBox) -> Window | None:
+        """The pixels of a grid that hold the area, if it reaches any."""
+        return overlap(whole(grid), window_around(grid, self._near(grid)))
 
     def outline(self, grid: GeoBox) -> Any:
         """The polygons in columns and rows of a grid, if they clip."""
         if not self.clips:
             return None
-        shape = self._projected(grid.crs)
+        shape = projected(self._near(grid), grid.crs).geom
         return shapely.transform(shape, lambda xy: np.column_stack(~grid.transform @ tuple(xy.T)))
+
+    def _near(self, grid: GeoBox) -> geom.Geometry:
+        """A continent cannot be projected into a UTM zone, but its part around a grid can."""
+        crs = self.shape.crs
+        if not (crs and crs.geographic and grid.crs and grid.crs.projected):
+            return self.shape
+        west, south, east, north = transform_bounds(grid.crs.wkt, crs.wkt, *grid.boundingbox)
+        if not -math.inf < west < east < math.inf:
+            return self.shape
+        around = shapely.box(west - 0.1, south - 0.1, east + 0.1, north + 0.1)
+        return geom.Geometry(self.shape.geom & around, crs)
 
 
 def outside(outline: Any, window: Window) -> Array:
@@ -144,11 +155,11 @@ def grid_for(
             for axis in zip(*spans, strict=True)
         )
         window = rows, columns
-    if area:
-        if not (wanted := overlap(window, window_around(grid, area.shape))):
-            raise InputError(f"The area of interest misses the grid ({describe(grid)}). Check it.")
-        window = wanted
     grid = part_of(grid, window)
+    if area:
+        if not (wanted := area.window_in(grid)):
+            raise InputError(f"The area of interest misses the grid ({describe(grid)}). Check it.")
+        grid = part_of(grid, wanted)
     require(
         max(grid.shape) <= _LONGEST_SIDE and grid.height * grid.width <= _MOST_PIXELS,
         f"The cube would have {describe(grid)}. The resolution is in the unit of the CRS: "

@@ -2,9 +2,9 @@
 
 import itertools
 import math
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from contextlib import ExitStack
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 from functools import cache, partial
 from typing import Any, Self
 
@@ -21,6 +21,8 @@ from riemdask.imagery.archives.masks import Rule
 from riemdask.imagery.archives.selection import Scene
 from riemdask.imagery.grid import Window, overlap, part_of, shape_of, shift_of, whole, within
 from riemdask.imagery.source import Source
+
+type _Reads = Callable[[File], Read]
 
 _FLOAT_FLOOR = -3e38
 """Programs mark missing floats by the lowest value, often without a tag that GDAL can hold."""
@@ -62,14 +64,12 @@ class _Plan:
 
     @classmethod
     def of(cls, scene: Scene, grid: GeoBox, dtype: np.dtype, resampling: str | None) -> Self:
-        def treatment(entry: tuple[int, tuple[int, Layer]]) -> Any:
-            n, (place, layer) = entry
-            return place - n, layer.file, _stored_nodata(layer), _method(layer, grid, resampling)
+        def treatment(layer: Layer) -> tuple[File, float | None, str | None]:
+            return layer.file, _stored_nodata(layer), _method(layer, grid, resampling)
 
         runs, count = [], 0
-        entries = enumerate(scene.layers.items())
-        for (_, file, nodata, method), run in itertools.groupby(entries, treatment):
-            layers = [layer for _, (_, layer) in run]
+        for (file, nodata, method), run in itertools.groupby(scene.layers.values(), treatment):
+            layers = list(run)
             pairs = np.array([(x.scaling.scale, x.scaling.offset) for x in layers]).T
             scaled = any(layer.scaling for layer in layers)
             scaling = pairs[..., None, None].astype(dtype) if scaled else None
@@ -194,24 +194,18 @@ def _storage(layers: Sequence[Layer], gaps: bool) -> tuple[np.dtype, float]:
     return np.result_type(dtype, np.float32), math.nan
 
 
-@dataclass
 class _Reader:
     """Reads scenes into one tile, opening each file once, and only if it is needed."""
 
-    grid: GeoBox
-    window: Window
-    cell: int
-    fill: float
-    kept: dict[Any, Array] = field(default_factory=dict)
-
-    def __post_init__(self) -> None:
-        self.tile = part_of(self.grid, self.window)
-        self.cells = [
-            (c, part_of(self.grid, c)) for c in warp.cells(self.grid, self.window, self.cell)
-        ]
+    def __init__(self, grid: GeoBox, window: Window, cell: int, fill: float) -> None:
+        self.window, self.fill = window, fill
+        self.tile = part_of(grid, window)
+        self.cells = [(own, part_of(grid, own)) for own in warp.cells(grid, window, cell)]
+        self.kept: dict[Any, Array] = {}
+        self.warp = cache(warp.Warp)
 
     def meets(self, plan: _Plan) -> bool:
-        return not plan.aligned or any(warp.reach(run.file.grid, self.tile) for run in plan.runs)
+        return not plan.aligned or any(_source(run.file, self.tile) for run in plan.runs)
 
     def read(self, plan: _Plan, out: Array) -> None:
         """Write a scene's bands into `out`, which holds `fill`."""
@@ -226,49 +220,56 @@ class _Reader:
                 shared = overlap(cell, self.window) or cell
                 out[:, *within(self.window, shared)] = piece[:, *within(cell, shared)]
 
-    def _read_piece(self, plan: _Plan, reads: Any, piece: GeoBox, out: Array) -> None:
-        hidden = plan.mask and cache(partial(_hidden, *plan.mask, reads))
-        if hidden and hidden(piece, "nearest").all():
+    def _read_piece(self, plan: _Plan, reads: _Reads, piece: GeoBox, out: Array) -> None:
+        runs = [(run, *found) for run in plan.runs if (found := _source(run.file, piece))]
+        hidden = plan.mask and cache(partial(self._hidden, *plan.mask, reads))
+        if not runs or (hidden and hidden(piece, "nearest").all()):
             return
-        for run in plan.runs:
-            if not (window := warp.reach(run.file.grid, piece)):
-                continue
-            source = part_of(run.file.grid, window)
+        for run, window, source in runs:
             if run.method is None:
                 place = _place(piece, source)
                 run.load(reads(run.file), window, out[run.places, *place], self.fill)
                 continue
-            floats = np.result_type(out, np.float32)
-            values = np.empty((len(run.planes), *source.shape), floats)
+            values = np.empty((len(run.planes), *source.shape), np.result_type(out, np.float32))
             run.load(reads(run.file), window, values, math.nan)
             if hidden:  # Before resampling, or clouds would bleed into their neighbours.
                 np.copyto(values, np.nan, where=hidden(source, "min"))
-            values = warp.warped(values, source, piece, run.method)
+            values = self.warp(source, piece)(values, run.method)
             if out.dtype.kind in "iu":
-                values = np.nan_to_num(values.round(), nan=self.fill)
+                np.copyto(values.round(out=values), self.fill, where=np.isnan(values))
             out[run.places] = values
         if hidden:
             np.copyto(out, self.fill, where=hidden(piece, "nearest"))
+
+    def _hidden(
+        self, file: File, plane: int, rule: Rule, reads: _Reads, grid: GeoBox, method: str
+    ) -> Array:
+        """The pixels of a grid that a mask hides or does not cover.
+
+        Of several mask pixels in one, "nearest" takes the middle one, and "min" needs them all.
+        """
+        hidden = np.ones(grid.shape, bool)
+        if not (found := _source(file, grid)):
+            return hidden
+        window, source = found
+        codes = np.empty((1, *source.shape), file.dtype)
+        reads(file)([plane], window, codes)
+        own = rule.hides(codes)
+        if shift_of(file.grid, grid):
+            hidden[_place(grid, source)] = own[0]
+        elif method == "nearest" or warp.coarsening(file.grid, grid) <= 1:
+            hidden = self.warp(source, grid).nearest(own, True)[0]
+        else:
+            hidden = self.warp(source, grid)(own.astype(np.float32), method)[0] != 0
+        return hidden
+
+
+def _source(file: File, grid: GeoBox) -> tuple[Window, GeoBox] | None:
+    """The window of a file that a grid needs, and its own grid."""
+    window = warp.reach(file.grid, grid)
+    return (window, part_of(file.grid, window)) if window else None
 
 
 def _place(grid: GeoBox, other: GeoBox) -> Window:
     """The pixels of a grid that another covers, whose pixels line up with them."""
     return warp.reach(grid, other) or (slice(0, 0), slice(0, 0))
-
-
-def _hidden(file: File, plane: int, rule: Rule, reads: Any, grid: GeoBox, method: str) -> Array:
-    """The pixels of a grid that a mask hides or does not cover."""
-    hidden = np.ones(grid.shape, bool)
-    if window := warp.reach(file.grid, grid):
-        source = part_of(file.grid, window)
-        codes = np.empty((1, *source.shape), file.dtype)
-        reads(file)([plane], window, codes)
-        own = rule.hides(codes)
-        if not shift_of(file.grid, grid):
-            finer = warp.coarsening(file.grid, grid) > 1
-            flags = warp.warped(
-                own.astype(np.float32), source, grid, method if finer else "nearest"
-            )
-            return flags[0] != 0  # type: ignore[no-any-return]
-        hidden[_place(grid, source)] = own[0]
-    return hidden

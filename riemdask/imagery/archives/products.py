@@ -23,12 +23,14 @@ _LEVEL2 = {"SR": (2.75e-5, -0.2), "ST": (0.00341802, 149.0)}
 
 def calibrated(layer: Layer, facts: Mapping[str, Any], texts: Texts) -> Layer:
     """A layer with what its product says of it. `facts` are the file's tags."""
-    # Both products are unsigned counts. Other types were converted, and may be calibrated already.
-    if layer.file.dtype.kind != "u":
+    # Both products are counts. Floats were converted, and so are calibrated already.
+    if layer.file.dtype.kind not in "iu":
         return layer
     path = PurePath(layer.file.name)
     if product := _LANDSAT.match(path.name):
-        scaling = _landsat(path, product, layer.band or "", texts)
+        # Signed integers are reflectances that were made from the product, and named after it.
+        unsigned = layer.file.dtype.kind == "u"
+        scaling = _landsat(path, product, layer.band or "", texts) if unsigned else None
     elif layer.band is None or key_of(layer.band) in SENTINEL2:
         scaling = _sentinel2(path, key_of(layer.band or ""), facts, texts)
     else:

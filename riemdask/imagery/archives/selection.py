@@ -53,12 +53,7 @@ def select(
     _check_units(scenes)
     if not request.pattern:
         _check_twins(scenes)
-    if masks:
-        taken, by_day = {layer.scene for layer in layers}, groupby(lambda m: m.day, masks)
-        for n, scene in enumerate(scenes):
-            mask = _mask_of(scene, by_day.get(scene.day, []) if scene.day else masks, taken)
-            scenes[n] = replace(scene, mask=mask, rule=rule_of(mask, request.clear))
-    return names, scenes
+    return names, _with_masks(scenes, masks, request.clear) if masks else scenes
 
 
 def _newest_first(scene: Scene) -> list[int]:
@@ -90,7 +85,9 @@ def _comparable(layers: list[Layer], wanted: Sequence[str] | None) -> list[Layer
             f"Ask for bands by their common names: {', '.join(sorted(shared))}."
         )
     return [
-        replace(x, band=x.colour or x.band, extra=x.colour not in shared) if x.sensor else x
+        replace(x, band=x.colour or x.band, extra=x.colour not in shared)
+        if x.colour or bands.is_numbered(x.band)
+        else x
         for x in layers
     ]
 
@@ -216,8 +213,21 @@ def _check_twins(scenes: list[Scene]) -> None:
         )
 
 
+def _with_masks(
+    scenes: list[Scene], masks: list[Layer], clear: Sequence[int] | None
+) -> list[Scene]:
+    by_day, masked = groupby(lambda mask: mask.day, masks), []
+    for day, of_day in groupby(lambda scene: scene.day, scenes).items():
+        for scene in of_day:
+            rivals = [x for x in of_day if x.layers.keys() & scene.layers.keys()]
+            taken = {layer.scene for rival in rivals for layer in rival.layers.values()}
+            mask = _mask_of(scene, by_day.get(day, []) if day else masks, taken)
+            masked.append(replace(scene, mask=mask, rule=rule_of(mask, clear)))
+    return masked
+
+
 def _mask_of(scene: Scene, masks: list[Layer], taken: set[str]) -> Layer:
-    """A scene's own mask; or else, of the day's that cover it, the one named most like it."""
+    """A scene's own mask; or else, of those that cover it, the one named most like it."""
     first = next(iter(scene.layers.values()))
     found = [mask for mask in masks if mask.scene == first.scene] or [
         mask

@@ -6,6 +6,8 @@ import shapely
 from affine import Affine
 from numpy.testing import assert_allclose, assert_array_equal
 from pyproj import Transformer
+from rasterio.enums import Resampling
+from rasterio.vrt import WarpedVRT
 
 import riemdask as rd
 from riemdask.imagery.archives import warp
@@ -99,6 +101,20 @@ def test_clouds_do_not_bleed_into_resampled_neighbours(tmp_path, resolution):
     assert cube.sel(x=500_045, y=4_999_945, method="nearest").isnull()
 
 
+@pytest.mark.parametrize("size", [20, 25, 60])
+def test_enlarged_bands_are_what_the_warper_of_rasterio_makes_of_them(tmp_path, size):
+    values = counts((30, 30), dtype=np.float32)
+    values[values < 3000] = np.nan
+    scene = write(tmp_path / "20210105.tif", values, size, nodata=np.nan)
+    cube = rd.open_cube(scene, resolution=10, aoi=[500_030, 4_999_400, 500_500, 4_999_990])
+    onto = {"transform": moved(3, 1), "width": 47, "height": 59}
+    with (
+        rasterio.open(scene) as raster,
+        WarpedVRT(raster, resampling=Resampling.bilinear, **onto) as expected,
+    ):
+        assert_allclose(cube[0], expected.read(), rtol=1e-5)
+
+
 def height_at(x, y, crs):
     """A slope that is known anywhere."""
     east, north = Transformer.from_crs(crs, 32633, always_xy=True).transform(*np.meshgrid(x, y))
@@ -162,6 +178,7 @@ def test_an_area_of_interest_cuts_the_grid_and_its_polygons_clip(tmp_path):
     degrees = Transformer.from_crs(32633, 4326, always_xy=True).transform_bounds(*box)
     for aoi in box, degrees:
         assert_array_equal(rd.open_cube(scene, aoi=aoi)[0, 0], values[2:8, 2:8])
+    assert_array_equal(rd.open_cube(scene, aoi=[-180, -90, 180, 90])[0, 0], values)
     west, south, east, north = box
     triangle = shapely.Polygon([(west, north), (west, south), (east - 1, south)])
     geopandas.GeoSeries([triangle], crs=32633).to_crs(4326).to_file(tmp_path / "aoi.gpkg")

@@ -118,3 +118,21 @@ def test_a_date_range_includes_its_ends_and_opens_no_other_file(tmp_path):
 def test_a_bad_option_is_refused_with_its_remedy(tmp_path, options, message):
     with pytest.raises(rd.InputError, match=message):
         rd.open_cube(write(tmp_path / "20210105.tif", counts()), **options)
+
+
+def test_a_modis_order_opens_with_its_reliability_and_without_its_angles(tmp_path):
+    values, flags = counts((2, 5, 6), dtype=np.int16), np.eye(5, 6, dtype=np.int8) * 3
+    layers = {"NDVI": values[0], "red_reflectance": values[1], "pixel_reliability": flags}
+    for name, plane in (layers | {"VI_Quality": flags, "sun_zenith_angle": flags}).items():
+        write(tmp_path / f"MOD13Q1.061__250m_16_days_{name}_doy2021017_aid0001.tif", plane)
+    cube = rd.open_cube(tmp_path)
+    assert (days(cube), list(cube.band)) == (["2021-01-17"], ["NDVI", "red"])
+    assert_array_equal(cube[0], np.where(flags, np.nan, values))
+
+
+def test_what_lies_beside_or_below_the_scenes_is_not_mixed_in(tmp_path):
+    values = counts((2, 5, 6))
+    write(tmp_path / "20210105.tif", values)
+    write(tmp_path / "old" / "20210106.tif", values)
+    rd.write_cube(rd.open_cube(tmp_path, scale=2), tmp_path / "cube.zarr")
+    assert_array_equal(rd.open_cube(tmp_path), [values])

@@ -6,6 +6,7 @@ import pytest
 import rasterio
 import xarray as xr
 from numpy.testing import assert_allclose, assert_array_equal
+from pyproj import CRS
 from rasterio.enums import Resampling
 from rasterio.warp import transform
 from typer.testing import CliRunner
@@ -23,7 +24,7 @@ def run(*arguments):
 
 def read(path, grid):
     with rasterio.open(path) as raster:
-        assert (grid.transform, grid.crs) == (raster.transform, raster.crs.to_wkt())
+        assert (grid.transform, grid.crs.proj) == (raster.transform, CRS(raster.crs.to_wkt()))
         return raster.read(1, masked=True).astype(float).filled(np.nan)
 
 
@@ -73,7 +74,16 @@ def test_the_mato_grosso_table_maps_its_cube_once_the_scale_is_stated(data, tmp_
     folder, model, path = data / "mato_grosso", tmp_path / "model", tmp_path / "map.tif"
     run("train", folder / "samples.csv.gz", "--bands", "NDVI,EVI", "--folds", 0, "-o", model)
     with pytest.raises(rd.InputError, match="another scale"):
-        run("map", folder, "--model", model, "-o", path)
+        run(
+            "map",
+            folder,
+            "--aoi",
+            "-6073000,-1281000,-6071000,-1279000",
+            "--model",
+            model,
+            "-o",
+            path,
+        )
     assert "36,576 of 36,576" in run("map", folder, "--scale", 0.0001, "--model", model, "-o", path)
     points = pd.read_csv(folder / "points.csv")
     with rasterio.open(path) as raster:

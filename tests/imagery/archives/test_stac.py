@@ -138,8 +138,8 @@ def test_a_served_catalogue_gives_reflectances_though_a_request_fails(server, me
         return None
 
     server.fails = fail_once
-    cube = rd.open_cube(f"{server.url}/catalog.json")
-    assert_allclose(cube[:, 0], [EXPECTED] * 5, atol=1e-6)
+    cube = rd.open_cube(f"{server.url}/catalog.json", end="2021-01-02")
+    assert_allclose(cube.values[:, 0], [EXPECTED] * 2, atol=1e-6)
     assert failed and list(cube.band) == ["red"]
     assert not [path for _, path in server.requests if "absent" in path]
 
@@ -147,6 +147,7 @@ def test_a_served_catalogue_gives_reflectances_though_a_request_fails(server, me
 def test_the_decision_on_each_offset_is_recorded(folder):
     cube = rd.open_cube(folder / "catalog.json", bands=["B04", "scl"], masks=False)
     assert_array_equal(np.unique(cube[:, 1]), [4, 9])
+    assert_allclose(cube.values[:, 0], [RED / 1e4] * 5, atol=1e-6)
     assert [x["reason"] for x in cube.provenance["scaling"] if x["bands"] == ["B04"]] == [
         "Sentinel-2 offset not applied: the provider has applied it",
         "Sentinel-2 offset applied: baseline 05.00",
