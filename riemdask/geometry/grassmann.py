@@ -3,8 +3,13 @@
 import numpy as np
 
 from riemdask.arrays import Array
+from riemdask.errors import InputError
 from riemdask.geometry.space import Space, are_finite, squared_norms
+from riemdask.kernels import spectral
 from riemdask.kernels.hermitian import adjoint
+from riemdask.points import in_double
+
+_PAIRS = 16_384
 
 
 class Grassmann(Space):
@@ -35,6 +40,36 @@ class Grassmann(Space):
         sines = np.linalg.norm(normal, axis=1)
         stretch = 1 / np.sinc(np.arctan2(sines, cosines) / np.pi)
         return np.where(inside, (normal * stretch[:, None]) @ right, np.nan)
+
+    def divergence(self, points: Array, other: Array) -> Array:
+        return self.divergences(points, other[None])[:, 0]
+
+    def divergences(self, points: Array, others: Array) -> Array:
+        (count, size, rank), inside = points.shape, self.contains(points)
+        if others.shape[1:] != (size, rank):
+            raise InputError(
+                f"Bases of shape {points.shape[1:]} and {others.shape[1:]} cannot be compared. "
+                "Estimate all with the same channels and rank."
+            )
+        rows = adjoint(np.where(inside[:, None, None], points, np.nan)).reshape(-1, size)
+        table, step = np.empty((count, len(others))), max(_PAIRS // max(count, 1), 1)
+        for start in range(0, len(others), step):
+            some = in_double(others[start : start + step])
+            overlaps = (rows @ np.hstack(list(some))).reshape(count, rank, len(some), rank)
+            overlaps = overlaps.swapaxes(1, 2).reshape(-1, rank, rank)
+            squares = spectral.eigenvalues(overlaps @ adjoint(overlaps).copy()).clip(0, 1)
+            sums = squared_norms(np.arccos(np.sqrt(squares)))
+            # Squared cosines resolve neither tiny distances nor angles that are almost right.
+            rough = np.flatnonzero((sums < 1e-4) | ((squares < 1e-10) @ np.ones(rank) > 0))
+            own, theirs = np.divmod(rough, len(some))
+            sums[rough] = self.paired_divergence(points[own], some[theirs])
+            table[:, start : start + step] = sums.reshape(count, len(some))
+        return table
+
+    def paired_divergence(self, points: Array, others: Array) -> Array:
+        inside = self.contains(others)
+        others = np.where(inside[:, None, None], in_double(others), np.eye(*others.shape[1:]))
+        return np.where(inside, squared_norms(self.log(points, others)), np.nan)
 
     def exp(self, vectors: Array, base: Array) -> Array:
         finite = are_finite(vectors)[:, None, None]
