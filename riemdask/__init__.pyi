@@ -33,6 +33,7 @@ from .imagery.maps import write_map as write_map
 from .imagery.parcel_maps import predict_parcels as predict_parcels
 from .imagery.parcel_maps import write_parcels as write_parcels
 from .imagery.parcels import parcel_means as parcel_means
+from .imagery.polarimetry import Multilook as Multilook
 from .imagery.predict import predict_map as predict_map
 from .imagery.samples import extract_samples as extract_samples
 from .imagery.series import read_samples as read_samples

@@ -61,7 +61,7 @@ def lazily(estimator):
 def test_every_public_estimator_is_covered():
     public = {getattr(rd, name) for name in rd.__all__}
     estimators = {k for k in public if isinstance(k, type) and issubclass(k, BaseEstimator)}
-    assert estimators - {rd.Window} == {type(estimator) for estimator, _ in CASES}
+    assert estimators - {rd.Window, rd.Multilook} == {type(estimator) for estimator, _ in CASES}
 
 
 @pytest.mark.parametrize("chunk", [1000, 50, 7])

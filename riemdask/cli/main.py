@@ -89,16 +89,16 @@ def train(
     overwrite: Overwrite = False,
 ) -> None:
     """Train a model on labelled pixels or on a table of series, and cross-validate it."""
+    from riemdask.imagery.polarimetry import holds_matrices
     from riemdask.jobs.training import validation_report
     from riemdask.storage.tables import is_table
 
     check_output(output, overwrite)
     with computing.cluster():
         if any(map(is_table, sources)):
-            if len(sources) > 1 or labels or reading.masks or recipe.window:
-                raise InputError(
-                    "A table is read alone: give no other source, labels, masks or window."
-                )
+            if len(sources) > 1 or labels or reading.scene_options or recipe.window:
+                others = ", ".join(["other source", "labels", *reading.scene_options])
+                raise InputError(f"A table is read alone: give no {others} or window.")
             samples = rd.read_samples(
                 sources[0], label or "label", bands=reading.band_names, nodata=reading.nodata
             )
@@ -117,7 +117,7 @@ def train(
             )
         count, width, dates = samples.shape[:3]
         print(f"Training on {count:,} samples of {width} bands and {dates} dates.")
-        model = recipe.model(width).fit(samples, samples.label)
+        model = recipe.model(width, holds_matrices(samples)).fit(samples, samples.label)
         if folds:
             print(validation_report(model, samples, max(folds, 2)))
     rd.save_model(model, output, overwrite=overwrite)

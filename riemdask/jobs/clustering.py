@@ -11,7 +11,9 @@ from riemdask.engine.block import Block
 from riemdask.engine.frame import Frame
 from riemdask.engine.reduction import uniform
 from riemdask.features.base import Descriptor, require
+from riemdask.features.covariance import Covariance
 from riemdask.features.subspace import HeteroscedasticPCA
+from riemdask.imagery.polarimetry import Multilook, holds_matrices
 from riemdask.imagery.predict import predict_map
 from riemdask.imagery.samples import extract_samples
 from riemdask.imagery.source import tiled
@@ -37,6 +39,11 @@ def cluster_map(
     """
     dates, bands, height, width = tiled(cube).shape
     rank = descriptor.rank if isinstance(descriptor, HeteroscedasticPCA) else None
+    if matrices := holds_matrices(cube):
+        plain = isinstance(descriptor, Covariance) and descriptor.method == "oas"
+        require(
+            plain and not components, "These pixels are matrices: give no estimator or components."
+        )
     if components or (bands > _MOST_BANDS and not rank):
         cube = _principal_components(cube, bands := min(components or _COMPONENTS, bands))
     if window is None:
@@ -48,7 +55,8 @@ def cluster_map(
     coords = {k: v for k, v in tiled(cube).coords.items() if set(v.dims) <= {"y", "x"}}
     drawn = xr.DataArray(da.where(keys < share, 0, np.nan), coords, ("y", "x"))
     samples = extract_samples(cube, drawn, window=window)
-    return predict_map(make_pipeline(Window(window), descriptor, kmeans).fit(samples), cube)
+    points = Multilook() if matrices else descriptor
+    return predict_map(make_pipeline(Window(window), points, kmeans).fit(samples), cube)
 
 
 def _keys(rows: Any, columns: Any) -> Any:

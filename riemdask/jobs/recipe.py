@@ -76,8 +76,8 @@ class Recipe(Descriptors):
     def __post_init__(self) -> None:
         self.check_for(self.method)
 
-    def model(self, n_bands: int) -> Any:
-        """The pipeline, not yet fitted."""
+    def model(self, n_bands: int, matrices: bool = False) -> Any:
+        """The pipeline, not yet fitted; with `matrices`, for polarimetric pixels."""
         from sklearn.pipeline import make_pipeline
 
         if self.method in _SEASONAL:
@@ -87,6 +87,12 @@ class Recipe(Descriptors):
         else:
             points = self.descriptor("oas" if self.method == "centroid" else self.method, n_bands)
             rest = [rd.NearestCentroid(self.metric())]
+        if matrices:
+            if self.season or self.method not in (*_SEASONAL, "centroid"):
+                raise InputError(
+                    "These pixels are matrices: use default, linear or centroid, and no season."
+                )
+            points = rd.Multilook()
         before = [] if self.window is None else [rd.Window(self.window)]
         return make_pipeline(
             *before, points, *([rd.Align(self.align)] if self.align else []), *rest

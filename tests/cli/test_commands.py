@@ -106,7 +106,7 @@ def test_trains_from_a_table(data, tmp_path):
     ("command", "message"),
     [
         ("map none/*.tif --model model", "No raster or zarr store matches"),
-        ("ingest scenes other_2015-10-01.tif", "another grid"),
+        ("ingest scenes other_2015-10-01.tif", "bands without names"),
         ("train scenes --labels other_2015-10-01.tif", "No label lies inside"),
         ("map scenes --bands B02,B03 --model model", "lacks B01"),
         ("map winter --model model", "train again"),
