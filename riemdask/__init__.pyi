@@ -1,7 +1,7 @@
 from .datasets.breizhcrops import open_breizhcrops as open_breizhcrops
 from .datasets.crops import simulate_crops as simulate_crops
 from .datasets.parcels import simulate_parcels as simulate_parcels
-from .engine.execution import cluster as cluster
+from .engine.clusters import cluster as cluster
 from .engine.items import as_items as as_items
 from .errors import BadItemsWarning as BadItemsWarning
 from .errors import InputError as InputError

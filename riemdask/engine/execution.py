@@ -1,11 +1,9 @@
 """Run graphs: on threads by default, on the current `distributed` client if there is one."""
 
-import logging
 import sys
 import threading
 import uuid
 from collections.abc import Callable, Iterator, Mapping, Sequence
-from contextlib import contextmanager
 from functools import partial
 from typing import Any
 
@@ -27,30 +25,6 @@ def current_client() -> Any:
     """The `distributed` client that Dask would use now, or None."""
     owner = getattr(dask.base.get_scheduler(), "__self__", None)
     return owner if hasattr(owner, "scheduler_info") else None
-
-
-@contextmanager
-def cluster(address: str | None = None, workers: int | None = None) -> Iterator[None]:
-    """Compute on the scheduler at `address`, else on `workers` local processes, else on threads."""
-    if address is None and workers is None:
-        yield
-        return
-    from distributed import Client
-
-    local = {
-        "n_workers": workers,
-        "threads_per_worker": 1,
-        "host": "127.0.0.1",
-        # Failures reach the caller anyway; a heartbeat that races the shutdown should not.
-        "silence_logs": logging.CRITICAL,
-        "dashboard_address": None,
-        "scheduler_kwargs": {"dashboard_address": "127.0.0.1:0"},
-    }
-    # Dask has its workers give memory back at once, and each batch would fault it in again.
-    heap = {"MALLOC_TRIM_THRESHOLD_": 2**27, "MALLOC_MMAP_THRESHOLD_": 2**25}
-    settings = {f"distributed.nanny.pre-spawn-environ.{name}": size for name, size in heap.items()}
-    with dask.config.set(settings), Client(address) if address else Client(**local):
-        yield
 
 
 def _progress(total: int, description: str) -> Any:
