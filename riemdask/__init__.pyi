@@ -37,6 +37,7 @@ from .imagery.polarimetry import Multilook as Multilook
 from .imagery.predict import predict_map as predict_map
 from .imagery.samples import extract_samples as extract_samples
 from .imagery.series import read_samples as read_samples
+from .imagery.smoothing import smooth_map as smooth_map
 from .imagery.stores import write_cube as write_cube
 from .imagery.windows import Window as Window
 from .learn.align import Align as Align
@@ -50,6 +51,7 @@ from .optimize.descent import Problem as Problem
 from .optimize.descent import minimize as minimize
 from .optimize.subspace import cramer_rao_bounds as cramer_rao_bounds
 from .plot.curves import plot_descents as plot_descents
+from .plot.maps import plot_map as plot_map
 from .points import Points as Points
 from .report.assessment import format_assessment as format_assessment
 from .report.assessment import write_assessment as write_assessment

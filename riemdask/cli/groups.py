@@ -36,7 +36,8 @@ def _option(group: Any, field: dataclasses.Field[Any]) -> inspect.Parameter:
     """A field has either Typer's own annotation, or a `doc` to show under its group's title."""
     kind: Any = field.type
     if field.doc:
-        kind = Annotated[kind, Option(help=field.doc, rich_help_panel=group.TITLE)]
+        flag = [f"--{field.name.replace('_', '-')}"] if kind is bool else []
+        kind = Annotated[kind, Option(*flag, help=field.doc, rich_help_panel=group.TITLE)]
     return inspect.Parameter(
         field.name, inspect.Parameter.KEYWORD_ONLY, default=field.default, annotation=kind
     )

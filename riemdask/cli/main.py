@@ -14,9 +14,11 @@ from riemdask.cli.groups import with_groups
 from riemdask.cli.labels import assess, parcels
 from riemdask.cli.options import Computing, MapOutput, Output, Overwrite, check_output
 from riemdask.cli.reading import Reading, Sources
+from riemdask.cli.running import run
 from riemdask.cli.shifts import breizhcrops
 from riemdask.errors import InputError
-from riemdask.jobs.recipe import Descriptors, Recipe
+from riemdask.jobs.recipe import Descriptors
+from riemdask.jobs.settings import Mapping, Training
 
 app = typer.Typer(no_args_is_help=True, add_completion=False, pretty_exceptions_enable=False)
 
@@ -59,12 +61,12 @@ def ingest(
     overwrite: Overwrite = False,
 ) -> None:
     """Store scenes as one masked zarr cube, which is faster to train on and to map."""
+    from riemdask.jobs import mapping
+
     check_output(output, overwrite)
     cube = reading.open(sources)
     with computing.cluster():
-        rd.write_cube(cube, output, overwrite=overwrite)
-    dates, count, height, width = cube.shape
-    print(f"Wrote {output}: {dates} dates, {count} bands, {width} × {height} pixels.")
+        print(mapping.ingest(cube, mapping.identity(cube, reading.options), output, overwrite))
 
 
 @app.command()
@@ -72,56 +74,29 @@ def ingest(
 def train(
     sources: Sources,
     output: Output,
-    labels: Annotated[
-        str | None,
-        Option(help="Polygons, points or a label raster. Not needed if SOURCE is a table."),
-    ] = None,
-    label: Annotated[str | None, Option(help="The column that holds the classes.")] = None,
-    ignore: Annotated[
-        list[str] | None, Option(help="A label that means no label; repeat for several.")
-    ] = None,
-    folds: Annotated[int, Option(min=0, help="Cross-validation folds; 0 for none.")] = 5,
-    max_per_class: Annotated[int, Option(min=1, help="The most pixels of a class.")] = 20_000,
     *,
-    recipe: Recipe,
+    settings: Training,
     reading: Reading,
     computing: Computing,
     overwrite: Overwrite = False,
 ) -> None:
     """Train a model on labelled pixels or on a table of series, and cross-validate it."""
-    from riemdask.imagery.polarimetry import holds_matrices
-    from riemdask.jobs.training import validation_report
+    from riemdask.jobs import training
+    from riemdask.storage.atomic import check_distinct
     from riemdask.storage.tables import is_table
 
     check_output(output, overwrite)
+    check_distinct([output], [*sources, *filter(None, [settings.labels])])
     with computing.cluster():
-        if any(map(is_table, sources)):
-            if len(sources) > 1 or labels or reading.scene_options or recipe.window:
-                others = ", ".join(["other source", "labels", *reading.scene_options])
-                raise InputError(f"A table is read alone: give no {others} or window.")
-            samples = rd.read_samples(
-                sources[0], label or "label", bands=reading.band_names, nodata=reading.nodata
-            )
-            samples = samples[~samples.label.astype(str).isin(ignore or [])]
-        elif labels is None:
-            raise InputError("Scenes need --labels: polygons, points or a label raster.")
+        if not any(map(is_table, sources)):
+            samples = training.cube_samples(reading.open(sources), settings)
+        elif len(sources) > 1 or reading.scene_options:
+            others = " or ".join(["other source", *reading.scene_options])
+            raise InputError(f"A table is read alone: give no {others}.")
         else:
-            cube = reading.open(sources)
-            samples = rd.extract_samples(
-                cube,
-                labels,
-                label=label,
-                ignore=ignore or (),
-                max_per_class=max_per_class,
-                window=recipe.window,
-            )
-        count, width, dates = samples.shape[:3]
-        print(f"Training on {count:,} samples of {width} bands and {dates} dates.")
-        model = recipe.model(width, holds_matrices(samples)).fit(samples, samples.label)
-        if folds:
-            print(validation_report(model, samples, max(folds, 2)))
-    rd.save_model(model, output, overwrite=overwrite)
-    print(f"Wrote {output}.")
+            options = {"bands": reading.band_names, "nodata": reading.nodata}
+            samples = training.table_samples(sources[0], settings, **options)
+        print(training.train(samples, settings, output, overwrite, print))
 
 
 @app.command("map")
@@ -130,19 +105,21 @@ def map_(
     sources: Sources,
     model: Annotated[str, Option(help="A file that `riemdask train` wrote.")],
     output: MapOutput,
-    zones: Annotated[
-        str | None, Option(help="A raster of zones to align one by one, for a model that aligns.")
-    ] = None,
     *,
+    settings: Mapping,
     reading: Reading,
     computing: Computing,
     overwrite: Overwrite = False,
 ) -> None:
-    """Classify every pixel."""
-    check_output(output, overwrite, is_map=True)
-    fitted, cube = rd.load_model(model), reading.open(sources)
+    """Classify every pixel. If it is stopped, the same command resumes it."""
+    from riemdask.jobs import mapping
+
+    mapping.check_mapping(output, settings)
+    check_output(output, overwrite)
+    cube = reading.open(sources)
+    source = mapping.identity(cube, reading.options)
     with computing.cluster():
-        _write_map(rd.predict_map(fitted, cube, zones=zones), output, overwrite)
+        print(mapping.make_map(cube, source, model, output, settings, overwrite))
 
 
 @app.command()
@@ -182,6 +159,7 @@ def cluster(
 ) -> None:
     """Map without labels: k-means on a descriptor of each pixel's dates and neighbours."""
     from riemdask.jobs.clustering import cluster_map
+    from riemdask.jobs.mapping import map_report
 
     check_output(output, overwrite, is_map=True)
     descriptors.check_for(estimator)
@@ -191,19 +169,12 @@ def cluster(
         rd.KMeans(clusters, descriptors.metric(metric), random_state=seed),
     )
     with computing.cluster():
-        _write_map(cluster_map(cube, *steps, window, components, max_pixels), output, overwrite)
+        result = cluster_map(cube, *steps, window, components, max_pixels)
+        print(map_report(rd.write_map(result, output, overwrite=overwrite), output))
 
 
-app.command()(breizhcrops)
-app.command()(parcels)
-app.command()(assess)
-
-
-def _write_map(result: Any, output: str, overwrite: bool) -> None:
-    tally = rd.write_map(result, output, overwrite=overwrite)
-    print(f"Wrote {output}: {tally.total - tally.bad:,} of {tally.total:,} pixels have a label.")
-    if tally.bad:
-        print(f"Without a label: {tally.causes()}.")
+for command in parcels, assess, run, breizhcrops:
+    app.command()(command)
 
 
 def _show_warning(message: Warning | str, *_: Any, **__: Any) -> None:

@@ -79,7 +79,9 @@ class Reading:
         given = (k for k, v in asdict(self).items() if v is not None and v is not False and v != [])
         return [f"--{name.replace('_', '-')}" for name in given if name not in ("bands", "nodata")]
 
-    def open(self, sources: list[str]) -> Any:
+    @property
+    def options(self) -> dict[str, Any]:
+        """The arguments of `open_cube`."""
         if self.masks and self.no_masks:
             raise InputError("Give either --masks or --no-masks.")
         options: dict[str, Any] = asdict(self) | {
@@ -89,7 +91,10 @@ class Reading:
             "clear": self.clear or None,
         }
         del options["no_masks"]
-        return rd.open_cube(sources, **options)
+        return options
+
+    def open(self, sources: list[str]) -> Any:
+        return rd.open_cube(sources, **self.options)
 
 
 def _box_or_file(text: str) -> list[float] | str:

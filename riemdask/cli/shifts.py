@@ -34,15 +34,16 @@ def breizhcrops(
 ) -> None:
     """Test six classifiers under shifts of the mean and rotations, and draw their accuracy."""
     from riemdask.jobs import shifts
+    from riemdask.plot.maps import check_picture_name
+    from riemdask.storage.atomic import check_distinct
 
     if (source is None) == (simulate is None):
         raise InputError("Give either a source or --simulate N.")
-    if output.suffix.lower() not in (".png", ".pdf", ".svg"):
-        raise InputError(f"Cannot tell the format of {output}. End it in .png, .pdf or .svg.")
-    for path in output, output.with_suffix(".csv"):
-        if source and path.exists() and path.samefile(source):
-            raise InputError(f"{path} is the source. Choose another output.")
-        check_output(str(path), overwrite)
+    check_picture_name(output)
+    outputs = [str(output), str(output.with_suffix(".csv"))]
+    check_distinct(outputs, [str(source)] if source else [])
+    for path in outputs:
+        check_output(path, overwrite)
     if source is None:
         title, split = "Simulated parcels", shifts.simulated_split(simulate or 0, seed)
     elif source.is_dir():

@@ -95,6 +95,12 @@ class Collection:
         """A block of no items, with the shapes and dtypes that the steps give."""
         return _apply(self.steps, None, self.empty)
 
+    @property
+    def nbytes(self) -> int:
+        """The size of the values that the steps give."""
+        parts = parts_of(self.template.values)
+        return self.size * sum(part.itemsize * math.prod(part.shape[1:]) for part in parts)
+
     def map(self, step: Step) -> Self:
         """Add a step. It is given batches of items, and returns the same items in order."""
         return type(self)(self.source, self.shape, self.nothing, (*self.steps, step))
@@ -128,11 +134,9 @@ class Collection:
             block = _apply(self.steps, None, self.source)
             yield type(self)(block, self.shape)
             return
-        template = self.template
-        item_bytes = sum(p.itemsize * math.prod(p.shape[1:]) for p in parts_of(template.values))
         blocks = self._each(partial(_apply, self.steps, None), "keep")
-        with scratch.keep(blocks, self.size * item_bytes) as source:
-            yield type(self)(source, self.shape, template)
+        with scratch.keep(blocks, self.nbytes) as source:
+            yield type(self)(source, self.shape, self.template)
 
     def result(self, consequence: str | None = "have no result") -> tuple[Any, AnyArray]:
         """The values and the status, on the item axes, lazy if the input is.

@@ -27,10 +27,11 @@ def current_client() -> Any:
     return owner if hasattr(owner, "scheduler_info") else None
 
 
-def _progress(total: int, description: str) -> Any:
-    """A bar for work that lasts, in terminals and notebooks only."""
-    disable = False if "ipykernel" in sys.modules else None
-    return tqdm(total=total, desc=description, unit="task", delay=1, leave=False, disable=disable)
+def progress(total: int, description: str | None, done: int = 0) -> Any:
+    """A bar for work that lasts and has a description, in terminals and notebooks only."""
+    disable = not description or (False if "ipykernel" in sys.modules else None)
+    options = {"unit": "task", "delay": 1, "leave": False, "disable": disable}
+    return tqdm(total=total, initial=done, desc=description, **options)
 
 
 class _Inbox:
@@ -66,7 +67,7 @@ def run(
     graph: Mapping[Any, Any],
     keys: Sequence[Any],
     receive: Callable[[Any, Any], None],
-    description: str,
+    description: str | None,
     milestones: Sequence[Any] = (),
 ) -> None:
     """Call ``receive(key, result)`` in this process as each of `keys` finishes, then let it go.
@@ -74,7 +75,7 @@ def run(
     Calls never overlap. The progress bar also counts `milestones`, whose results stay put.
     """
     token, total = uuid.uuid4().hex, len(keys) + len(milestones)
-    with _progress(total, description) as bar:
+    with progress(total, description) as bar:
 
         def finished(n: int, result: Any) -> None:
             if n < len(keys):
@@ -104,10 +105,10 @@ def _as_completed(client: Any, graph: dict[Any, Any], keys: list[Any]) -> Iterat
         yield from client.gather(list(futures))
 
 
-def optimized(*arrays: da.Array) -> dict[Any, Any]:
-    """The fused graph of several arrays, with the tasks that they share kept once."""
+def optimized(*arrays: da.Array, keys: list[Any] | None = None) -> dict[Any, Any]:
+    """The fused graph of arrays, or of some of their `keys`, with shared tasks kept once."""
     graph = HighLevelGraph.merge(*(array.dask for array in arrays))
-    return dict(da.optimize(graph, [array.__dask_keys__() for array in arrays]))
+    return dict(da.optimize(graph, keys or [array.__dask_keys__() for array in arrays]))
 
 
 def stream(

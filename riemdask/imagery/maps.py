@@ -1,59 +1,77 @@
-"""Write a map as a Cloud Optimized GeoTIFF or as zarr."""
+"""Write a map as Cloud Optimized GeoTIFFs or as zarr."""
 
-import colorsys
 import json
-from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from collections.abc import Iterator, Mapping
+from contextlib import ExitStack, contextmanager
+from dataclasses import dataclass
 from pathlib import Path
-from typing import Any, Literal
+from typing import Literal
 
 import numpy as np
-import rasterio
-import rasterio.shutil
 import xarray as xr
-from rasterio.windows import Window as RasterWindow
 
 from riemdask.arrays import Array
-from riemdask.engine.execution import Window, stream
+from riemdask.engine.execution import Window
+from riemdask.engine.tiles import Place, Tiling
 from riemdask.errors import InputError
+from riemdask.imagery.cogs import BLOCK, Cog, Sink
 from riemdask.imagery.grid import grid_coords, grid_of
 from riemdask.imagery.stores import create_store
 from riemdask.status import Status, Tally
-from riemdask.storage.atomic import Location, is_zarr, staged
+from riemdask.storage.atomic import Location, abandon, is_zarr, redacted, staged
+from riemdask.storage.journal import open_journal
+from riemdask.storage.stamps import digest
 
 FORMAT = 1
 
-type _Sink = Callable[[str, Window, Array], None]
-
-_LAYERS = ("label", "confidence", "status")
-_BLOCK = 512
-_GDAL_CACHE_MEGABYTES = 128
-_COLOURS = (
-    "e6b422", "2e7d32", "9ccc65", "d9603b", "4f83cc", "8e5ea2",
-    "8d6e63", "f2a6c0", "26a69a", "9e9e9e", "1a3e72", "c2185b",
-)  # fmt: skip
+_NEEDED = ("label", "confidence", "status")
+_LAYERS = (*_NEEDED, "unfamiliar", "probability")
 
 
-def class_colours(count: int) -> list[tuple[int, ...]]:
-    """A distinct (red, green, blue) of 0 to 255 for each class."""
-    colours = [tuple(bytes.fromhex(colour)) for colour in _COLOURS[:count]]
-    for code in range(len(colours), count):
-        rgb = colorsys.hsv_to_rgb(
-            code * 0.381966 % 1, 0.45 + 0.25 * (code % 3), 0.95 - 0.3 * (code % 2)
-        )
-        colours.append(tuple(round(255 * part) for part in rgb))
-    return colours
+@dataclass(frozen=True)
+class MapTally(Tally):
+    """The number of pixels with each status, and of those that are `unfamiliar`."""
+
+    unfamiliar: int = 0
 
 
-def check_map_name(path: Location) -> None:
+def check_map_name(path: Location, *, raster: bool = False) -> None:
     """Raise unless the name says which format to write."""
-    if not is_zarr(path) and Path(path).suffix.lower() not in (".tif", ".tiff"):
-        raise InputError(f"Cannot tell the format of {Path(path).name}. End it in .tif or .zarr.")
+    if Path(path).suffix.lower() not in (".tif", ".tiff") and (raster or not is_zarr(path)):
+        endings = ".tif" if raster else ".tif or .zarr"
+        raise InputError(f"Cannot tell the format of {redacted(path)}. End it in {endings}.")
+
+
+def map_layers(result: xr.Dataset) -> xr.Dataset:
+    """The layers of `predict_map`, checked, lazy, and in the same tiles."""
+    if not isinstance(result, xr.Dataset) or not set(_NEEDED) <= set(result.data_vars):
+        raise InputError(f"Expected the Dataset of predict_map, with {', '.join(_NEEDED)}.")
+    result = result[[name for name in _LAYERS if name in result]].transpose(..., "y", "x")
+    label = result["label"]
+    if label.dtype.kind != "u" or not {"classes", "nodata"} <= label.attrs.keys():
+        raise InputError(
+            "The layer 'label' has lost its integer codes or its attributes. To mask a map, use "
+            "label.where(keep, label.nodata)."
+        )
+    return result.chunk(dict.fromkeys(result.dims, -1) | dict(label.chunk().chunksizes))
+
+
+def with_provenance(result: xr.Dataset, **facts: object) -> xr.Dataset:
+    """The map with more entries in the JSON text of its attribute `provenance`."""
+    known = json.loads(result.attrs.get("provenance", "{}"))
+    return result.assign_attrs(provenance=json.dumps(known | facts, default=str))
 
 
 def write_map(
-    result: xr.Dataset, path: Location, *, overwrite: bool = False, zarr_format: Literal[2, 3] = 3
-) -> Tally:
+    result: xr.Dataset,
+    path: Location,
+    *,
+    probabilities: Location | None = None,
+    flags: Location | None = None,
+    overwrite: bool = False,
+    resume: str | None = None,
+    zarr_format: Literal[2, 3] = 3,
+) -> MapTally:
     """Compute the result of `predict_map` tile by tile, and write it whole or not at all.
 
     This process does the writing, so workers need no shared disk. A map with no label at all, or
@@ -63,88 +81,91 @@ def write_map(
     ----------
     path
         ``.tif`` gives a COG with overviews: the labels in band 1, with a colour table and the class
-        names, and the confidence in percent in band 2. ``.zarr`` holds all three layers.
+        names, and the confidence in percent in band 2. ``.zarr`` holds all layers.
+    probabilities, flags
+        Further COGs from the same pass: one with a band per class, in percent; one with the bands
+        `status` and `unfamiliar`.
+    resume
+        Keep finished tiles if the work fails or is killed, and use them in the next call with the
+        same text. It must change whenever the model or the cube does.
     zarr_format
         2 for readers with a GDAL older than 3.12.
-
-    Returns
-    -------
-    The number of pixels with each status.
     """
     check_map_name(path)
-    if not isinstance(result, xr.Dataset) or not set(_LAYERS) <= set(result.data_vars):
-        raise InputError(f"Expected the Dataset of predict_map, with {', '.join(_LAYERS)}.")
-    result = result[list(_LAYERS)].transpose("y", "x")
-    label = result["label"]
-    if label.dtype.kind != "u" or not {"classes", "nodata"} <= label.attrs.keys():
-        raise InputError(
-            "The layer 'label' has lost its integer codes or its attributes. To mask a map, use "
-            "label.where(keep, label.nodata)."
-        )
-    arrays = {name: result[name].chunk().data for name in _LAYERS}
-    tally = Tally.of(np.zeros(0, np.uint8))
-    with (
-        staged(path, overwrite=overwrite) as draft,
-        _zarr(result, draft, zarr_format) if is_zarr(path) else _cog(label, draft) as write,
-    ):
+    result = map_layers(result).assign_attrs(riemdask_map_format=FORMAT)
+    if probabilities and "probability" not in result:
+        raise InputError("The map has no probabilities. Use predict_map(..., probabilities=True).")
+    asked = (probabilities, ["probability"]), (flags, ["status", "unfamiliar"])
+    others = [(target, Cog.of(result, *layers)) for target, layers in asked if target]
+    for target, _ in others:
+        check_map_name(target, raster=True)
+    if not (is_zarr(path) or probabilities):
+        result = result.drop_vars("probability", errors="ignore")
+    tiling = Tiling({str(name): layer.data for name, layer in result.data_vars.items()})
+    key = resume and digest(resume, tiling.chunks, list(tiling.arrays))
+    counts = np.zeros(len(Status) + 1, np.int64)
 
-        def receive(name: str, window: Window, tile: Array) -> None:
-            nonlocal tally
-            write(name, window, tile)
-            if name == "status":
-                tally += Tally.of(tile)
+    # The map is the last to appear, and none does before all are complete.
+    with ExitStack() as outputs:
+        draft = outputs.enter_context(staged(path, overwrite=overwrite, resume=key))
+        writers = [
+            _zarr(result, draft, zarr_format)
+            if is_zarr(path)
+            else Cog.of(result, "label", "confidence").writer(draft),
+            *(c.writer(outputs.enter_context(staged(to, overwrite=overwrite))) for to, c in others),
+        ]
+        with ExitStack() as files:
+            sinks = [files.enter_context(writer) for writer in writers]
 
-        stream(arrays, receive, "mapping")
-        if tally.bad == tally.total or tally.counts[Status.WRONG_SCALE] > tally.counts[Status.OK]:
-            raise InputError(
-                f"No map is written, as {tally.bad:,} of {tally.total:,} pixels have no label: "
-                f"{tally.causes()}."
-            )
+            def write(window: Window, tile: Mapping[str, Array]) -> None:
+                for sink in sinks:
+                    sink(window, tile)
+                counts[:-1] += Tally.of(tile["status"]).counts
+                counts[-1] += np.count_nonzero(tile.get("unfamiliar", 0) == 1)
+
+            _compute(tiling, write, draft.with_name("tiles.sqlite") if key else None)
+            tally = MapTally(counts[:-1], unfamiliar=int(counts[-1]))
+            if tally.bad == tally.total or counts[Status.WRONG_SCALE] > counts[Status.OK]:
+                abandon(draft)
+                raise InputError(
+                    f"No map is written, as {tally.bad:,} of {tally.total:,} pixels have no label: "
+                    f"{tally.causes()}."
+                )
     return tally
 
 
+def _compute(tiling: Tiling, write: Sink, kept: Path | None) -> None:
+    if kept is None:
+        tiling.stream(lambda _, window, tile: write(window, tile), "mapping")
+        return
+    with open_journal(kept) as journal:
+        windows = tiling.windows()
+        for place, tile in journal.tiles():
+            write(windows[place], tile)
+
+        def receive(place: Place, window: Window, tile: dict[str, Array]) -> None:
+            journal.add(place, tile)
+            write(window, tile)
+
+        tiling.stream(receive, "mapping", journal.places())
+
+
 @contextmanager
-def _zarr(result: xr.Dataset, path: Path, zarr_format: int) -> Iterator[_Sink]:
-    layout = result.chunk(_BLOCK).assign_attrs(riemdask_map_format=FORMAT)
+def _zarr(result: xr.Dataset, path: Path, zarr_format: int) -> Iterator[Sink]:
+    layout = result.copy()
     if (grid := grid_of(result["label"])).crs:
         layout = layout.assign_coords(spatial_ref=grid_coords(grid)["spatial_ref"])
-    layout["confidence"].attrs["nodata"] = np.nan
-    for name, layer in layout.data_vars.items():
-        layer.encoding = {"chunks": layer.data.chunksize}
+    for layer in layout.data_vars.values():
+        layer.encoding = {"chunks": tuple(min(size, BLOCK) for size in layer.shape)}
+        if layer.dtype.kind == "f":
+            layer.attrs["nodata"] = np.nan
         if grid.crs:
-            layout[name].attrs["_CRS"] = {"wkt": grid.crs.wkt}  # Where GDAL looks for it.
-    group = create_store(layout, path, zarr_format)
-    stored = {name: group[name] for name in _LAYERS}
-    yield lambda name, window, tile: stored[name].__setitem__(window, tile)
+            layer.attrs["_CRS"] = {"wkt": grid.crs.wkt}  # Where GDAL looks for it.
+    group = create_store(layout, str(path), zarr_format)
+    stored = {name: group[name] for name in result.data_vars}
 
+    def write(window: Window, tile: Mapping[str, Array]) -> None:
+        for name, values in tile.items():
+            stored[name][..., *window] = values
 
-@contextmanager
-def _cog(label: xr.DataArray, path: Path) -> Iterator[_Sink]:
-    """Stream tiles into a plain GeoTIFF, because the COG driver can only copy."""
-    grid, classes, nodata = grid_of(label), label.attrs["classes"], label.attrs["nodata"]
-    plain = path.with_name(f"plain-{path.name}")
-    profile: dict[str, Any] = {
-        "driver": "GTiff", "count": 2, "dtype": label.dtype, "nodata": nodata,
-        "width": grid.width, "height": grid.height, "transform": grid.transform,
-        "crs": grid.crs and grid.crs.wkt, "tiled": True, "interleave": "band",
-        "photometric": "palette", "bigtiff": "if_safer",
-    }  # fmt: skip
-    with rasterio.Env(GDAL_CACHEMAX=_GDAL_CACHE_MEGABYTES * 2**20):
-        with rasterio.open(plain, "w", **profile) as raster:
-            raster.descriptions = ("label", "confidence")
-            raster.units = ("", "percent")
-            raster.write_colormap(1, dict(enumerate(class_colours(len(classes)))))
-            raster.update_tags(classes=json.dumps(classes), riemdask_map_format=FORMAT)
-            raster.update_tags(1, **{f"class_{code}": name for code, name in enumerate(classes)})
-
-            def write(name: str, window: Window, tile: Array) -> None:
-                if name == "confidence":
-                    tile = np.nan_to_num(np.rint(100 * tile), nan=nodata).astype(label.dtype)
-                if name != "status":
-                    band = _LAYERS.index(name) + 1
-                    raster.write(tile, band, window=RasterWindow.from_slices(*window))
-
-            yield write
-        # Any resampling but the mode would invent classes in the overviews.
-        options = {"compress": "deflate", "overview_resampling": "mode", "bigtiff": "if_safer"}
-        rasterio.shutil.copy(plain, path, driver="COG", blocksize=_BLOCK, **options)
+    yield write

@@ -2,32 +2,32 @@
 
 import copy
 from collections.abc import Iterator
-from dataclasses import dataclass, replace
+from importlib.metadata import version
 from typing import Any
 
 import numpy as np
 import xarray as xr
 from sklearn.pipeline import Pipeline
-from sklearn.utils import get_tags
 from sklearn.utils.validation import check_is_fitted
 
-from riemdask.arrays import Array
-from riemdask.engine.block import Block, as_float
+from riemdask.engine.block import Block
 from riemdask.engine.collection import Collection
 from riemdask.engine.frame import SIGNALS, Frame
 from riemdask.errors import InputError
 from riemdask.features.base import Estimator, Transformer
 from riemdask.imagery.codes import NO_CODE, codes_on
 from riemdask.imagery.grid import grid_of
+from riemdask.imagery.maps import with_provenance
+from riemdask.imagery.scoring import Scorer
 from riemdask.imagery.source import tiled
 from riemdask.imagery.windows import Window
 from riemdask.learn.align import Align
-from riemdask.learn.base import Labeller
-from riemdask.points import Points
 from riemdask.status import Status
 
 
-def predict_map(model: Any, cube: xr.DataArray, *, zones: Any = None) -> xr.Dataset:
+def predict_map(
+    model: Any, cube: xr.DataArray, *, zones: Any = None, probabilities: bool = False
+) -> xr.Dataset:
     """Classify each pixel's time series. The result is lazy: no pixel is read yet.
 
     Bands are matched to the model's by name, and dates are placed in its season. A cube that lacks
@@ -44,17 +44,25 @@ def predict_map(model: Any, cube: xr.DataArray, *, zones: Any = None) -> xr.Data
         For a model with `Align`: a raster of whole numbers (a file, or a DataArray on the cube's
         grid), each of which is aligned on its own pixels. By default the cube is one zone. The
         statistics of the zones are computed at once; only the labels are lazy.
+    probabilities
+        Add the layer `probability` (class, y, x).
 
     Returns
     -------
     A Dataset (y, x) on the cube's grid. `label` holds each pixel's place in its attribute
     `classes`, or its attribute `nodata`. `confidence` is the probability of that class. `status`
-    is the `Status` that says why a pixel has no label.
+    is the `Status` that says why a pixel has no label. If the model ends in `KernelDiscriminant`,
+    `unfamiliar` is 1 where a pixel is unlike all training data. The attribute `provenance` is JSON
+    text that says how the map was made.
     """
     check_is_fitted(model)
     steps = list(_steps_of(model))
     if not hasattr(steps[-1], "classes_"):
         raise InputError(f"The model ends in {type(steps[-1]).__name__}. End it with a classifier.")
+    if probabilities and not hasattr(steps[-1], "predict_proba"):
+        raise InputError(
+            f"{type(steps[-1]).__name__} gives no probabilities. Wrap it in CalibratedClassifierCV."
+        )
     frame = _frame(steps[0], cube)
     cube = tiled(cube)
     if zones is None:
@@ -66,19 +74,34 @@ def predict_map(model: Any, cube: xr.DataArray, *, zones: Any = None) -> xr.Data
         raise InputError("Zones are for alignment, and the model has no Align. Leave them out.")
     bound = _bind(steps, frame, pixels)
     classes = np.asarray(steps[-1].classes_)
-    scorer = _Scorer(bound, classes, np.dtype(np.uint8 if len(classes) < 256 else np.uint16))
+    scorer = Scorer(bound, classes, probabilities)
     layers, status = pixels.map(scorer).result(None)
 
     meanings = " ".join(code.name.lower() for code in Status)
     attrs: dict[str, dict[str, Any]] = {
-        "label": {"classes": classes.tolist(), "nodata": int(np.iinfo(scorer.dtype).max)},
-        "confidence": {},
+        "label": {"classes": classes.tolist(), "nodata": int(scorer.blanks["label"])},
         "status": {"flag_values": list(map(int, Status)), "flag_meanings": meanings},
+        "unfamiliar": {"nodata": 255},
     }
-    arrays = {"label": layers.label, "confidence": layers.confidence, "status": status}
     encoding = {"grid_mapping": "spatial_ref"} if "spatial_ref" in cube.coords else {}
-    variables = {k: xr.Variable(("y", "x"), arrays[k], attrs[k], encoding) for k in arrays}
-    return xr.Dataset(variables, {k: v for k, v in frame.coords.items() if k not in arrays})
+    variables = {
+        name: xr.Variable(("y", "x", "class")[: values.ndim], values, attrs.get(name), encoding)
+        for name, values in {**layers.parts, "status": status}.items()
+    }
+    coords = {k: v for k, v in frame.coords.items() if k not in variables}
+    result = xr.Dataset(variables, coords | ({"class": classes} if probabilities else {}))
+    return with_provenance(result.transpose(..., "y", "x"), **_provenance(steps, cube, frame))
+
+
+def _provenance(steps: list[Any], cube: xr.DataArray, frame: Frame) -> dict[str, Any]:
+    days = [] if frame.dates is None else np.datetime_as_string(frame.dates, "D").tolist()
+    return {
+        "riemdask": version("riemdask"),
+        "model": [" ".join(repr(step).split()) for step in steps],
+        "bands": frame.channels,
+        "dates": days,
+        "cube": cube.attrs.get("provenance"),
+    }
 
 
 def _steps_of(model: Any) -> Iterator[Any]:
@@ -130,53 +153,3 @@ def _frame(first: Any, pixels: xr.DataArray) -> Frame:
             "have no names. Name them in the files' order, with open_cube(bands=...) or --bands."
         )
     return cube.matched(first.channels_, first.n_channels_, "The cube")
-
-
-@dataclass(frozen=True)
-class _Scorer:
-    """Takes a batch of pixels through all steps, dropping the bad ones on the way."""
-
-    steps: list[Any]
-    classes: Array
-    dtype: np.dtype
-
-    def __call__(self, block: Block) -> Block:
-        status = block.status.copy()
-        label = np.full(len(block), np.iinfo(self.dtype).max, self.dtype)
-        confidence = np.full(len(block), np.nan, np.float32)
-        pixels = replace(block, index=np.arange(len(block))).good()
-        for step in self.steps:
-            for stage in _guard, self._advance:
-                if len(pixels):
-                    pixels = stage(step, pixels)
-                    status[pixels.index] = pixels.status
-                    pixels = pixels.good()
-        if len(pixels):
-            label[pixels.index] = pixels.values.code
-            confidence[pixels.index] = pixels.values.confidence
-        layers = Points({"label": label, "confidence": confidence})
-        return replace(block, values=layers, status=status)
-
-    def _advance(self, step: Any, pixels: Block) -> Block:
-        if step is not self.steps[-1]:
-            if isinstance(step, Transformer):
-                return step.apply(pixels)
-            return pixels.holding(np.asarray(step.transform(pixels.values)))
-        if isinstance(step, Labeller):
-            return step.classify(pixels)
-        order = np.argsort(self.classes)
-        codes = order[np.searchsorted(self.classes, step.predict(pixels.values), sorter=order)]
-        confidence = np.full(len(pixels), np.nan)
-        if hasattr(step, "predict_proba"):
-            confidence = step.predict_proba(pixels.values)[np.arange(len(codes)), codes]
-        return pixels.holding(Points({"code": codes, "confidence": confidence}))
-
-
-def _guard(step: Any, pixels: Block) -> Block:
-    if isinstance(step, Estimator):
-        return step.guard(pixels)
-    pixels = pixels.holding(as_float(pixels.values, pixels.nodata))
-    missing = ~np.isfinite(pixels.values).reshape(len(pixels), -1)
-    tags = get_tags(step)
-    tolerant = tags.input_tags.allow_nan or tags.no_validation
-    return pixels.flag(missing.all(axis=1) if tolerant else missing.any(axis=1), Status.NO_DATA)

@@ -12,6 +12,7 @@ import dask.array as da
 import numpy as np
 import xarray as xr
 from dask.layers import ArraySliceDep
+from tenacity import retry, stop_after_attempt, wait_exponential
 
 from riemdask.arrays import Array
 from riemdask.engine.block import as_float
@@ -38,6 +39,11 @@ class Source(ABC):
     """The height and width of what is decoded at a time."""
     tile: tuple[int, ...] | None = None
     """The height and width of a task's window, if the caller chose one."""
+
+    @property
+    def paths(self) -> list[str]:
+        """The files and stores that it reads."""
+        return []
 
     @abstractmethod
     def read(self, rows: slice, columns: slice) -> Array:
@@ -76,6 +82,7 @@ class Source(ABC):
         return cube
 
 
+@retry(stop=stop_after_attempt(3), wait=wait_exponential(0.2), reraise=True)
 def _read(source: Source, stored: bool, margin: int, window: tuple[slice, ...]) -> Array:
     spans, beyond = [], [(0, 0), (0, 0)]
     for span, size in zip(window[2:], source.shape[2:], strict=True):
@@ -140,6 +147,11 @@ def _standard(cube: xr.DataArray) -> xr.DataArray:
             "Rename them, or add one with expand_dims."
         )
     return (cube if "time" in cube.dims else cube.expand_dims("time")).transpose(*DIMS)
+
+
+def paths_of(cube: xr.DataArray) -> list[str]:
+    """The files of a cube that is as `open_cube` gave it."""
+    return source.paths if (source := _source_of(cube)) else []
 
 
 def _source_of(cube: xr.DataArray) -> Source | None:

@@ -1,10 +1,14 @@
 """Write cubes as zarr stores."""
 
 import math
+import operator
+import uuid
 from collections.abc import Sequence
+from functools import partial
 from pathlib import Path
 from typing import Any
 
+import dask
 import dask.array as da
 import numpy as np
 import xarray as xr
@@ -13,18 +17,21 @@ from dask.layers import ArraySliceDep
 from zarr.codecs import BloscCodec
 
 from riemdask.arrays import Array
-from riemdask.engine.execution import Window, stream
+from riemdask.engine.execution import Window
 from riemdask.engine.frame import nodata_of
+from riemdask.engine.tiles import Tiling
 from riemdask.errors import InputError
 from riemdask.imagery.source import tiled
-from riemdask.storage.atomic import Location, staged
+from riemdask.storage.atomic import Location, remote_draft, staged
+from riemdask.storage.journal import open_journal
+from riemdask.storage.stamps import digest
 
 FORMAT = 1
 FORMAT_KEY = "riemdask_cube_format"
 _CHUNK_BYTES = 24 * 2**20
 
 
-def create_store(dataset: xr.Dataset, path: Path, zarr_format: int = 3) -> Any:
+def create_store(dataset: xr.Dataset, path: str, zarr_format: int = 3) -> Any:
     """Write the coordinates and the metadata of lazy variables, and return the group to fill.
 
     Each variable's encoding gives its `chunks`, and its attribute `nodata` the fill value.
@@ -47,15 +54,17 @@ def create_store(dataset: xr.Dataset, path: Path, zarr_format: int = 3) -> Any:
         "consolidated": False,
         "safe_chunks": False,
     }
-    dataset.assign_coords(text).to_zarr(path, compute=False, **options)
+    dataset.assign_coords(text).to_zarr(path, mode="w", compute=False, **options)
     return zarr.open_group(path, mode="r+")
 
 
-def write_cube(cube: xr.DataArray, path: Location, *, overwrite: bool = False) -> None:
+def write_cube(
+    cube: xr.DataArray, path: Location, *, overwrite: bool = False, resume: str | None = None
+) -> None:
     """Store a cube as zarr, in chunks that hold all dates and bands of their pixels.
 
     That is the layout that maps are fastest from. Memory is one tile per thread. On a cluster, the
-    workers must see `path`. The attribute `provenance` is kept.
+    workers must see `path`. The attribute `provenance` is kept. `resume` is as in `write_map`.
     """
     cube = tiled(cube)
     tile = cube.data.chunksize
@@ -69,21 +78,30 @@ def write_cube(cube: xr.DataArray, path: Location, *, overwrite: bool = False) -
         "chunks": _chunks_within(tile, data.shape, data.dtype.itemsize),
         "compressors": BloscCodec(cname="lz4", shuffle="shuffle"),
     }
-    with staged(path, overwrite=overwrite) as draft:
-        group = create_store(xr.Dataset({"cube": variable}, attrs={FORMAT_KEY: FORMAT}), draft)
+    key = resume and digest(resume, data.chunks)
+    with (
+        staged(path, overwrite=overwrite, resume=key) as draft,
+        open_journal(draft.with_name("tiles.sqlite")) as journal,
+    ):
+        store, finished = remote_draft(path, draft), journal.places()
+        if not finished:
+            create_store(xr.Dataset({"cube": variable}, attrs={FORMAT_KEY: FORMAT}), store)
+        array = zarr.open_array(store, path="cube", mode="r+")
+        shared = dask.delayed(partial(_write, store, array), name=f"store-{uuid.uuid4().hex}")
         written = da.blockwise(
-            _write,
+            operator.call,
             "tbyx",
-            *(group["cube"], None, data, "tbyx", ArraySliceDep(data.chunks), "tbyx"),
+            *(shared, None, data, "tbyx", ArraySliceDep(data.chunks), "tbyx"),
+            name=f"write-{uuid.uuid4().hex}",
             meta=np.empty((0, 0, 0, 0), bool),
             align_arrays=False,
         )
-        stream({"cube": written}, lambda *_: None, "ingesting")
+        Tiling({"": written}).stream(lambda at, *_: journal.add(at, {}), "ingesting", finished)
 
 
-def _write(array: Any, values: Array, window: Window) -> None:
-    if not Path(array.store.root, "zarr.json").exists():
-        raise InputError(f"A worker cannot see {array.store.root}. Write to a disk that all share.")
+def _write(store: str, array: Any, values: Array, window: Window) -> None:
+    if "://" not in store and not Path(store, "zarr.json").exists():
+        raise InputError(f"A worker cannot see {store}. Write to a disk that all share.")
     array[window] = values
 
 

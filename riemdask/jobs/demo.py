@@ -15,7 +15,7 @@ from riemdask.imagery.samples import extract_samples
 from riemdask.imagery.stores import write_cube
 from riemdask.jobs.training import accuracy_report
 from riemdask.learn.default import default_classifier
-from riemdask.plot.maps import plot_maps
+from riemdask.plot.maps import plot_maps, save_figure
 from riemdask.storage.atomic import staged
 from riemdask.storage.models import save_model
 
@@ -55,8 +55,7 @@ def run_demo(directory: Path, tell: Callable[[str], None]) -> None:
     text = accuracy_report(expected[unseen], predicted[unseen], "Held-out")
     _write_text(report, f"{_HEADING}{text}\n")
     panels = {"Simulated truth": truth.to_numpy(), "Map": result.label.to_numpy()}
-    with staged(picture, overwrite=True) as draft:
-        plot_maps(panels, truth.classes).savefig(draft, dpi=110)
+    save_figure(plot_maps(panels, truth.classes), picture, overwrite=True)
     tell(f"{text} (simulated fields that the model did not see)\nPicture: {picture}")
 
 

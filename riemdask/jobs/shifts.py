@@ -29,6 +29,7 @@ from riemdask.geometry.euclidean import Euclidean
 from riemdask.imagery.series import read_samples
 from riemdask.learn.centroid import NearestCentroid
 from riemdask.plot.curves import plot_shifts
+from riemdask.plot.maps import save_figure
 from riemdask.storage.atomic import staged
 
 SIZES = np.geomspace(5e-4, 5e-2, 10)
@@ -114,11 +115,8 @@ def simulated_split(count: int, seed: int) -> list[xr.DataArray]:
 def write_shifts(accuracies: xr.DataArray, title: str, picture: Path, overwrite: bool) -> str:
     """Draw the curves, save their values beside them as CSV, and return those as text."""
     table = accuracies.to_series().unstack("classifier")[accuracies["classifier"].to_numpy()]
-    with (
-        staged(picture, overwrite=overwrite) as drawing,
-        staged(picture.with_suffix(".csv"), overwrite=overwrite) as values,
-    ):
-        plot_shifts(accuracies, title).savefig(drawing, dpi=110)
+    with staged(picture.with_suffix(".csv"), overwrite=overwrite) as values:
         table.to_csv(values)
+        save_figure(plot_shifts(accuracies, title), picture, overwrite)
     short = table.rename(index="{:.1e}".format, level="size")
     return str(short.to_string(float_format="{:.3f}".format))

@@ -16,11 +16,13 @@ from riemdask.features.base import OnSpace, Transformer, require
 from riemdask.geometry.space import Point, Space
 from riemdask.geometry.spd import PositiveDefinite
 from riemdask.points import map_parts, parts_of, stack
-from riemdask.stats.centres import Centre, group_centres
+from riemdask.stats.centres import TOLERANCE, Centre, group_centres
 from riemdask.stats.screening import encode, screen
 from riemdask.status import Status
 
 _METHODS = ("zscore", "recenter", "rescale")
+# The points of a larger cube are estimated again in each pass, so there should be few passes.
+_MOST_KEPT, _NEAR_ENOUGH = 2**30, 0.01
 
 type _Table = dict[int, tuple[Point, float]]
 """The centre and the dispersion of each group."""
@@ -118,7 +120,9 @@ class Align(OnSpace, Transformer):
         """A copy for the pixels of a map, whose column "group" holds their zones, if any."""
         if self.method == "zscore":
             return self._using({})
-        centres = group_centres(points, self.space, warn=False)
+        keep = points.nbytes <= _MOST_KEPT
+        tolerance = TOLERANCE if keep else _NEAR_ENOUGH
+        centres = group_centres(points, self.space, tolerance, warn=False, keep=keep)
         table = {
             g: (c.point, c.dispersion) for g, c in centres.items() if _is_alignable(self.space, c)
         }

@@ -1,23 +1,65 @@
 """Pictures of class maps."""
 
+import math
 from collections.abc import Mapping, Sequence
+from pathlib import Path
 from typing import Any
 
 import numpy as np
+import xarray as xr
 from matplotlib.figure import Figure
 from matplotlib.patches import Patch
 
 from riemdask.arrays import Array
-from riemdask.imagery.maps import class_colours
+from riemdask.errors import InputError
+from riemdask.imagery.cogs import class_colours
+from riemdask.imagery.grid import grid_of
+from riemdask.imagery.map_files import open_map
+from riemdask.storage.atomic import Location, redacted, staged
+
+_LARGEST_SIDE = 1200
 
 
-def plot_maps(panels: Mapping[str, Array], classes: Sequence[Any]) -> Figure:
+def check_picture_name(path: Location) -> None:
+    """Raise unless the name says which format to draw."""
+    if Path(path).suffix.lower() not in (".png", ".pdf", ".svg"):
+        raise InputError(
+            f"Cannot tell the format of {redacted(path)}. End it in .png, .pdf or .svg."
+        )
+
+
+def save_figure(figure: Figure, path: Location, overwrite: bool) -> None:
+    """Whole or not at all."""
+    with staged(path, overwrite=overwrite) as draft:
+        figure.savefig(draft, dpi=110)
+
+
+def plot_map(result: xr.Dataset | Location) -> Figure:
+    """A quick look at a map or its file: the classes beside the confidence, north up."""
+    result = result if isinstance(result, xr.Dataset) else open_map(result)
+    grid, classes = grid_of(result["label"]).transform, result["label"].attrs["classes"]
+    step = math.ceil(max(result["label"].shape) / _LARGEST_SIDE)
+    down, right = (
+        (-step if grid.e > 0 and not grid.is_identity else step),
+        math.copysign(step, grid.a),
+    )
+    small = result[["label", "confidence"]].isel(y=np.s_[::down], x=np.s_[:: int(right)]).compute()
+    figure = plot_maps({"Classes": small["label"].values, "Confidence": None}, classes)
+    shown = figure.axes[1].imshow(
+        small["confidence"], "magma", vmin=0, vmax=1, interpolation="nearest"
+    )
+    figure.colorbar(shown, shrink=0.7)
+    return figure
+
+
+def plot_maps(panels: Mapping[str, Array | None], classes: Sequence[Any]) -> Figure:
     """Maps of class codes (y, x) side by side under their titles; white where there is no class."""
     colours = np.array([*class_colours(len(classes)), (255, 255, 255)], np.uint8)
     figure = Figure(figsize=(4.2 * len(panels) + 1.4, 4.5), layout="constrained")
     for n, (title, codes) in enumerate(panels.items()):
         axes = figure.add_subplot(1, len(panels), n + 1)
-        axes.imshow(colours[np.minimum(codes, len(classes))], interpolation="nearest")
+        if codes is not None:
+            axes.imshow(colours[np.minimum(codes, len(classes))], interpolation="nearest")
         axes.set_title(title, fontsize=11)
         axes.set_axis_off()
     patches = [Patch(color=colour / 255) for colour in colours[:-1]]

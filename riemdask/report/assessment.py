@@ -19,7 +19,7 @@ from matplotlib.image import imsave
 
 from riemdask.errors import InputError
 from riemdask.imagery.assessment import Assessment
-from riemdask.imagery.maps import class_colours
+from riemdask.imagery.cogs import class_colours
 from riemdask.storage.atomic import Location, check_writable, redacted, staged
 
 

@@ -3,6 +3,7 @@
 import math
 import warnings
 from collections.abc import Callable
+from contextlib import nullcontext
 from dataclasses import dataclass, replace
 from functools import partial
 from typing import Any, Literal
@@ -105,19 +106,21 @@ def group_centres(
     max_passes: int = MAX_PASSES,
     *,
     warn: bool = True,
+    keep: bool = True,
 ) -> dict[int, Centre]:
     """The centre of each value of the column "group" that has a good point; of all, without it.
 
     The first pass draws a sample of each group. Its centre is the start, and it lends its
-    curvature to the steps. Each further pass gives the gradient over all points.
+    curvature to the steps. Each further pass gives the gradient over all points. Without `keep`,
+    each pass computes the points again.
     """
     if max_passes < 2 or not tolerance > 0:
         raise InputError("A mean needs max_passes of at least 2 and a positive tolerance.")
     points = points.map(partial(screen, space))
     if space.one_pass:
         return _in_one_pass(points, space, tolerance, warn)
-    with points.kept() as kept:
-        samples = draw_samples(kept, _sample_size(kept), warn=warn)
+    with points.kept() if keep else nullcontext(points) as kept:
+        samples = draw_samples(kept, _sample_size(kept) if keep else _ALL_UP_TO, warn=warn)
         centres, descents = {}, {}
         for group, sample in samples.items():
             values, weights = sample.block.values, sample_weights(sample)

@@ -6,7 +6,7 @@ import riemdask as rd
 from tests.helpers import signals
 
 
-def by_the_formula(item, positions, mean, deviation):
+def by_the_formula(item, positions, mean, deviation, weight):
     valid = np.isfinite(item).all(axis=0)
     x = (item[:, valid] - mean[:, None]) / deviation[:, None]
     k = np.arange(12)
@@ -15,7 +15,7 @@ def by_the_formula(item, positions, mean, deviation):
     slopes = x @ basis.T / valid.sum() @ np.linalg.inv(gram)
     residuals = x - slopes @ basis
     scatter = residuals @ residuals.T / valid.sum() + 0.01 * np.eye(len(x))
-    return np.block([[np.eye(12), slopes.T], [slopes, scatter + slopes @ slopes.T]])
+    return np.block([[np.eye(12), slopes.T], [slopes, weight * scatter + slopes @ slopes.T]])
 
 
 def series(start="2020-09-14", count=23, items=40):
@@ -23,13 +23,16 @@ def series(start="2020-09-14", count=23, items=40):
     return rd.as_items(signals(items, 3, count) + 4, dates=dates)
 
 
-def test_follows_the_formula_with_missing_dates():
+@pytest.mark.parametrize("weight", [1, 0.16])
+def test_follows_the_formula_with_missing_dates(weight):
     items = 100 * signals(40, 5, 30) + 500
     items[:, 2][np.random.default_rng(0).random((40, 30)) < 0.2] = np.nan
     observed = items.mT[np.isfinite(items).all(axis=1)]
     standard = (np.arange(30) + 0.5) / 30, observed.mean(axis=0), observed.std(axis=0)
-    expected = [by_the_formula(item, *standard) for item in items]
-    assert_allclose(rd.SeasonalCovariance().fit_transform(items), expected, atol=1e-12)
+    expected = [by_the_formula(item, *standard, weight) for item in items]
+    assert_allclose(
+        rd.SeasonalCovariance(residual_weight=weight).fit_transform(items), expected, atol=1e-12
+    )
 
 
 def test_an_absent_scene_equals_a_masked_one_in_any_order():

@@ -10,7 +10,7 @@ from sklearn.pipeline import make_pipeline
 
 import riemdask as rd
 from riemdask.learn.validation import held_out_predictions
-from tests.helpers import labelled_signals, spatial_folds
+from tests.helpers import calibration_error, labelled_signals, spatial_folds
 
 ITEMS, LABELS = labelled_signals(400)
 MATRICES = rd.Covariance().transform(ITEMS)
@@ -26,14 +26,18 @@ def held_out(model, samples):
     return np.concatenate(right), np.concatenate(confidence)
 
 
-def test_default_model_on_rondonia(rondonia):
-    right, confidence = held_out(rd.default_classifier(), rondonia)
-    assert right.mean() >= 0.945
-    assert abs(confidence.mean() - right.mean()) < 0.03
+@pytest.mark.parametrize(("masked", "most_errors"), [(0, 66), (0.3, 78)])
+def test_default_model_on_rondonia(rondonia, masked, most_errors):
+    seen = np.random.default_rng(0).random((len(rondonia), 1, 25)) >= masked
+    right, confidence = held_out(
+        rd.default_classifier(), rondonia.where(seen | (rondonia != rondonia))
+    )
+    assert (~right).sum() <= most_errors  # 0.82 of a random forest's 81 and 95.
+    assert calibration_error(confidence, right) < 0.05
 
 
 def test_default_model_on_mato_grosso_beats_the_forest(mato_grosso):
-    assert (~held_out(rd.default_classifier(), mato_grosso)[0]).sum() < 323
+    assert (~held_out(rd.default_classifier(), mato_grosso)[0]).sum() < 0.9 * 323
 
 
 def test_nearest_centroid_gives_pyriemann_labels_on_real_series(rondonia):
@@ -62,9 +66,10 @@ def test_linear_discriminant_agrees_with_scikit_learn():
 def test_kernel_discriminant_follows_the_formula():
     model = rd.KernelDiscriminant(50).fit(VECTORS, LABELS)
     z = (VECTORS - VECTORS.mean(axis=0)) / np.sqrt(VECTORS.var(axis=0).sum())
-    landmarks = model.landmarks_
-    assert len(set(rbf_kernel(landmarks, z).argmax(axis=1))) == 50
-    features = np.hstack([rbf_kernel(z, landmarks, gamma=0.5), z])
+    landmarks, projected = model.landmarks_, z @ model.projection_
+    assert projected.var(axis=0).sum() == pytest.approx(2)
+    assert len(set(rbf_kernel(landmarks, projected).argmax(axis=1))) == 50
+    features = np.hstack([rbf_kernel(projected, landmarks, gamma=0.5), z])
     features -= features.mean(axis=0)
     penalty = 4 * np.eye(62)
     penalty[:50, :50] = rbf_kernel(landmarks, gamma=0.5) + 1e-6 * np.eye(50)
@@ -72,6 +77,13 @@ def test_kernel_discriminant_follows_the_formula():
     coef = np.linalg.solve(features.T @ features + 0.1 * penalty, features.T @ targets)
     expected = features @ coef + targets.mean(axis=0)
     assert_allclose(model.decision_function(VECTORS), expected, atol=1e-9)
+
+
+def test_the_learnt_metric_stretches_the_features_that_matter():
+    vectors = np.random.default_rng(0).standard_normal((1500, 12))
+    labels = vectors[:, 0] * vectors[:, 1] > 0
+    stretch = np.linalg.norm(rd.KernelDiscriminant().fit(vectors, labels).projection_, axis=1)
+    assert stretch[:2].min() > 1.2 * stretch[2:].max()
 
 
 @pytest.mark.parametrize(

@@ -239,6 +239,10 @@ class _Ready(Source):
         self.dtype = np.result_type(self.file.dtype, np.float32 if self.scaling else np.bool)
         self.nodata = math.nan if self.scaling else self.stored_nodata
 
+    @property
+    def paths(self) -> list[str]:
+        return [self.file.path]
+
     def read(self, rows: slice, columns: slice) -> Array:
         values = self.file.read(rows, columns)
         if self.bands:

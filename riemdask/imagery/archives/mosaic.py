@@ -136,6 +136,12 @@ class Mosaic(Source):
             self.tile = self._whole_cells(coarsest)
 
     @property
+    def paths(self) -> list[str]:
+        plans = [plan for plans in self.days for plan in plans]
+        masks = [plan.mask[0].path for plan in plans if plan.mask]
+        return masks + [run.file.path for plan in plans for run in plan.runs]
+
+    @property
     def methods(self) -> list[str]:
         """The kinds of resampling in use."""
         runs = (run for plans in self.days for plan in plans for run in plan.runs)

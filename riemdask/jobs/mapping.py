@@ -1,0 +1,92 @@
+"""From a cube to a store, and from a cube and a model file to a map."""
+
+import hashlib
+from importlib.metadata import version
+from pathlib import Path
+
+import fsspec
+import xarray as xr
+
+from riemdask.imagery.maps import MapTally, check_map_name, with_provenance, write_map
+from riemdask.imagery.predict import predict_map
+from riemdask.imagery.smoothing import check_sigma, smooth_map
+from riemdask.imagery.source import paths_of
+from riemdask.imagery.stores import write_cube
+from riemdask.jobs.settings import Mapping
+from riemdask.plot.maps import check_picture_name, plot_map, save_figure
+from riemdask.storage.atomic import check_distinct, check_writable, redacted
+from riemdask.storage.models import load_model
+from riemdask.storage.stamps import digest, stamp
+
+
+def identity(cube: xr.DataArray, reading: dict[str, object]) -> str:
+    """Changes with the cube's files, the options it was opened with, or riemdask's version."""
+    areas = [path for path in map(reading.get, ("aoi", "like")) if isinstance(path, str)]
+    files = stamp([*paths_of(cube), *areas])
+    return digest(version("riemdask"), files, reading, cube.attrs["provenance"])
+
+
+def ingest(cube: xr.DataArray, source: str, output: str, overwrite: bool) -> str:
+    """Store the cube, whose `identity` is `source`, and say what was written."""
+    check_distinct([output], paths_of(cube))
+    write_cube(cube, output, overwrite=overwrite, resume=source)
+    dates, count, height, width = cube.shape
+    return f"Wrote {redacted(output)}: {dates} dates, {count} bands, {width} × {height} pixels."
+
+
+def check_mapping(output: str, settings: Mapping) -> None:
+    """Raise if a name or a setting is wrong."""
+    check_map_name(output)
+    for kind, path in settings.extras.items():
+        check_picture_name(path) if kind == "picture" else check_map_name(path, raster=True)
+    check_distinct([output, *settings.extras.values()], [settings.zones] if settings.zones else [])
+    if settings.smooth:
+        check_sigma(settings.smooth)
+
+
+def make_map(
+    cube: xr.DataArray, source: str, model: str, output: str, settings: Mapping, overwrite: bool
+) -> str:
+    """Classify, smooth and write, resuming if it can. Says what was written."""
+    check_distinct([output, *settings.extras.values()], [model, *paths_of(cube)])
+    for path in settings.extras.values():
+        check_writable(path, overwrite)
+    with fsspec.open(model) as file:
+        checksum = hashlib.file_digest(file, "sha256").hexdigest()
+    wanted = bool(settings.smooth or settings.probabilities)
+    result = predict_map(load_model(model), cube, zones=settings.zones, probabilities=wanted)
+    if settings.smooth:
+        result = smooth_map(result, settings.smooth)
+    if not settings.probabilities:
+        result = result.drop_vars(["probability", "class"], errors="ignore")
+    tally = write_map(
+        with_provenance(result, model_file={"name": _name(model), "sha256": checksum}),
+        output,
+        probabilities=settings.probabilities,
+        flags=settings.flags,
+        overwrite=overwrite,
+        resume=digest(
+            source, checksum, settings.smooth, settings.zones and stamp([settings.zones])
+        ),
+    )
+    if settings.picture:
+        save_figure(plot_map(output), settings.picture, overwrite)
+    return map_report(tally, output)
+
+
+def map_report(tally: MapTally, output: str) -> str:
+    """What was written, and which pixels to distrust."""
+    labelled = tally.total - tally.bad
+    lines = [f"Wrote {redacted(output)}: {labelled:,} of {tally.total:,} pixels have a label."]
+    if tally.bad:
+        lines.append(f"Without a label: {tally.causes()}.")
+    if tally.unfamiliar:
+        lines.append(
+            f"{tally.unfamiliar / labelled:.1%} of them are unlike the training data "
+            "(about 1% is usual)."
+        )
+    return "\n".join(lines)
+
+
+def _name(location: str) -> str:
+    return Path(redacted(location)).name
