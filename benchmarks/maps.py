@@ -49,11 +49,12 @@ def default_peer(model, dates):
         slopes = np.linalg.solve(gram, (x @ weighted).mT).mT
         residuals = x - slopes @ basis.T
         scatter = (residuals * weights[:, None]) @ residuals.mT + 0.01 * np.eye(13)
+        scatter *= seasonal.residual_weight
         identity = np.broadcast_to(np.eye(12), gram.shape)
         matrices = np.block([[identity, slopes.mT], [slopes, scatter + slopes @ slopes.mT]])
         z = (tangent_space(matrices, tangent.reference_) - head.mean_) / head.scale_
-        marks = head.landmarks_
-        kernels = np.exp(z @ marks.T - np.vecdot(z, z)[:, None] / 2 - np.vecdot(marks, marks) / 2)
+        marks, u = head.landmarks_, z @ head.projection_
+        kernels = np.exp(u @ marks.T - np.vecdot(u, u)[:, None] / 2 - np.vecdot(marks, marks) / 2)
         return (np.hstack([kernels, z]) @ head.coef_ + head.intercept_).argmax(axis=1)
 
     return predict

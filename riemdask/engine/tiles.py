@@ -1,6 +1,7 @@
 """Compute the tiles of images in bounded batches, so that no tile's failure stops another."""
 
 import itertools
+import traceback
 import uuid
 from collections import Counter
 from collections.abc import Callable, Container, Iterator, Mapping, Sequence
@@ -108,6 +109,7 @@ class Tiling:
 @dataclass(frozen=True)
 class _Failure:
     cause: str
+    trace: str = ""
 
 
 @dataclass(frozen=True)
@@ -123,7 +125,8 @@ class _Attempt:
         try:
             return self.task(dict(zip(self.inputs, values, strict=True)))
         except Exception as error:
-            return _Failure(str(error) if isinstance(error, InputError) else repr(error))
+            cause = str(error) if isinstance(error, InputError) else repr(error)
+            return _Failure(cause, traceback.format_exc())
 
 
 def _guarded(key: Any, task: Any) -> Any:
@@ -175,7 +178,10 @@ def _error(failures: Mapping[Place, _Failure], windows: Mapping[Place, Any]) -> 
         for place in sorted(failures)[:_NAMED]
     ]
     others = f", and {len(failures) - _NAMED:,} more" if len(failures) > _NAMED else ""
-    return TileError(
+    first = failures[min(failures)]
+    error = TileError(
         f"{len(failures):,} of {len(windows):,} tiles failed ({'; '.join(named)}{others}). "
-        f"{redacted(failures[min(failures)].cause)}"
+        f"{redacted(first.cause)}"
     )
+    error.add_note(redacted(first.trace))
+    return error

@@ -43,7 +43,11 @@ _PIXELS_ONLY = _ALONE | {"GTIFF_SRS_SOURCE": "GEOKEYS"}
 
 
 def _environment(options: dict[str, str]) -> Any:
-    return rasterio.Env(**options, **{k: v for k, v in _HTTP.items() if k not in os.environ})
+    defaults = dict(_HTTP)
+    # GDAL would go to Amazon, where fsspec and Amazon's own tools go to this server.
+    if server := os.environ.get("AWS_ENDPOINT_URL_S3") or os.environ.get("AWS_ENDPOINT_URL"):
+        defaults |= {"AWS_S3_ENDPOINT": server, "AWS_VIRTUAL_HOSTING": "FALSE"}
+    return rasterio.Env(**options, **{k: v for k, v in defaults.items() if k not in os.environ})
 
 
 @contextmanager
@@ -119,7 +123,8 @@ def _header(path: str) -> Header:
             Scaling(*pair, "the file's tags") for pair in zip(r.scales, r.offsets, strict=True)
         )
         scalings = [scaling or Scaling() for scaling in stated]
-        named = all(r.descriptions) and r.descriptions != ("Band 1",)
+        distinct = len(set(r.descriptions)) > 1 or r.count == 1  # rioxarray repeats one name.
+        named = all(r.descriptions) and distinct and r.descriptions != ("Band 1",)
         names = r.descriptions if named else (None,) * r.count
         file = _Raster(path, grid, dtype, r.block_shapes[0], len(r.files) == 1)
         return Header(file, names, r.nodata, scalings, r.tags())

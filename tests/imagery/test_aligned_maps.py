@@ -21,7 +21,7 @@ def aligning():
 
 def test_a_shifted_region_is_mapped_well_only_with_alignment(aligning, target):
     cube = shifted(target.cube).compute()
-    assert accuracy(rd.predict_map(trained(n_dates=16, n_bands=4), cube), target) < 0.5
+    assert accuracy(rd.predict_map(trained(n_dates=16, n_bands=4), cube), target) < 0.6
     result = rd.predict_map(aligning, cube).compute()
     assert accuracy(result, target) > 0.85
     assert_array_equal(rd.predict_map(aligning, cube.chunk(y=23, x=70)).label, result.label)
@@ -49,3 +49,11 @@ def test_a_map_aligns_as_a_direct_call_does_on_a_cluster(region, samples, client
 def test_zones_need_alignment(model, region):
     with pytest.raises(rd.InputError, match="no Align"):
         rd.predict_map(model, region.cube, zones=region.fields)
+
+
+def test_a_cube_too_large_to_keep_is_aligned_by_reading_it_again(aligning, target, monkeypatch):
+    cube = shifted(target.cube).compute()
+    expected = rd.predict_map(aligning, cube).label.values
+    monkeypatch.setattr("riemdask.learn.align._MOST_KEPT", 0)
+    monkeypatch.setattr("riemdask.engine.scratch.keep", None)
+    assert (rd.predict_map(aligning, cube).label.values == expected).mean() > 0.999

@@ -185,7 +185,7 @@ def test_a_failed_map_keeps_the_old_one_and_a_whole_one_replaces_it(expected, tm
     rd.write_map(expected, tmp_path / name)
     before, broken = content(), expected.chunk(40)
     broken.label.data = broken.label.data.map_blocks(fail_late, dtype=np.uint8)
-    with pytest.raises(ZeroDivisionError):
+    with pytest.raises(rd.InputError, match="ZeroDivisionError"):
         rd.write_map(broken, tmp_path / name, overwrite=True)
     assert content() == before
     rd.write_map(expected.isel(x=slice(9)), tmp_path / name, overwrite=True)

@@ -22,6 +22,8 @@ def result(model, region):
     cube = region.cube.where(
         (region.cube.x != region.cube.x[5]) | (region.cube.y > region.cube.y[9])
     )
+    cube = cube.compute()
+    cube[..., 50:, 80:] = cube.values[:, ::-1, 50:, 80:]  # No crop has such a spectrum.
     return rd.predict_map(model, cube, probabilities=True).compute()
 
 
@@ -48,12 +50,12 @@ def test_any_classifier_ends_a_pipeline(head, model, samples, region):
 
 
 def test_a_class_that_training_lacks_is_unfamiliar(rondonia):
-    known, tested = (rondonia.label != "Forest").values, spatial_folds(rondonia) == 0
+    known, tested = (rondonia.label != "Deforestation").values, spatial_folds(rondonia) == 0
     model = rd.default_classifier().fit(rondonia[known & ~tested], rondonia.label[known & ~tested])
     cube = rondonia.reset_coords(drop=True).rename(item="x").expand_dims("y")
     flagged = rd.predict_map(model, cube).unfamiliar.values[0]
     assert flagged[known & tested].mean() < 0.04
-    assert flagged[~known].mean() > 0.2
+    assert flagged[~known].mean() > 0.3
 
 
 @pytest.mark.parametrize(("tile", "sigma"), [(32, 1), (5, 2.5), (64, 30)])
@@ -90,7 +92,8 @@ def test_further_rasters_hold_the_same_values_and_odd_names(result, tmp_path):
     result = result.assign(label=result.label.assign_attrs(classes=names)).chunk(y=32, x=32)
     paths = [tmp_path / f"{name}.tif" for name in ("map", "classes", "flags")]
     tally = rd.write_map(result, paths[0], probabilities=paths[1], flags=paths[2])
-    assert tally.unfamiliar == (result.unfamiliar == 1).sum() > 0
+    assert tally.unfamiliar == (result.unfamiliar == 1).values.sum()
+    assert result.unfamiliar[50:, 80:].values.all()
     assert all(cog_validate(path, strict=True)[0] for path in paths)
     with rasterio.open(paths[1]) as shares, rasterio.open(paths[2]) as flags:
         assert list(shares.descriptions) == names

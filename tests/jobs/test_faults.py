@@ -6,7 +6,6 @@ import signal
 from contextlib import contextmanager
 from pathlib import Path
 
-import dask
 import pytest
 import xarray as xr
 from numpy.testing import assert_array_equal
@@ -84,17 +83,16 @@ def test_tiles_of_another_job_are_not_used(flaky, model, tmp_path):
     assert len(reads(folder)) == 9
 
 
-def test_a_smoothed_map_survives_a_lost_worker(flaky, model, region, client, tmp_path):
+def test_a_smoothed_map_survives_a_lost_worker(flaky, model, region, tmp_path):
     cube, folder = flaky
     (folder / "32-32").write_text("die")
     lazy, expected = (
         rd.smooth_map(rd.predict_map(model, c, probabilities=True)) for c in (cube, region.cube)
     )
-    rd.write_map(lazy, tmp_path / "map.tif")
+    with rd.cluster(workers=1):
+        rd.write_map(lazy, tmp_path / "map.tif")
     assert not (folder / "32-32").exists()
-    client.wait_for_workers(2)
-    with dask.config.set(scheduler="threads"):
-        assert_array_equal(rd.open_map(tmp_path / "map.tif").label, expected.label)
+    assert_array_equal(rd.open_map(tmp_path / "map.tif").label, expected.label)
 
 
 def test_a_second_job_on_one_output_is_refused(model, region, tmp_path):

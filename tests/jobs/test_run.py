@@ -1,5 +1,6 @@
 import inspect
 import json
+import re
 import shutil
 
 import pytest
@@ -59,7 +60,7 @@ def test_a_job_runs_whole_and_then_only_what_changed(run, tmp_path):
     plan = run(dry=True)
     assert "Tiles: 1 of 48 × 48" in plan and "4.50 kiB" in plan
     assert not (tmp_path / "out").exists()
-    assert "Overall accuracy: 0.9" in run()
+    assert float(re.search(r"Overall accuracy: (\S+)", run())[1]) > 0.9
     names = ["crops.model", "crops.png", "crops.tif", "cube.zarr", "report.csv", "report.html"]
     assert sorted(path.name for path in (tmp_path / "out").iterdir()) == names
     with rasterio.open(tmp_path / "out" / "crops.tif") as raster:
@@ -87,7 +88,7 @@ def test_a_job_that_was_cut_short_goes_on(run, monkeypatch):
         ("smooth =", "smoth =", "map.smoth: unknown. Did you mean smooth"),
         ("[assess]", "[asses]", "asses: unknown. Did you mean assess"),
         ("smooth = 1", 'smooth = "much"', "map.smooth: Input should be a valid number"),
-        ("smooth = 1", "smooth = 1,5", "line 15.*decimal point"),
+        ("smooth = 1", "smooth = 1,5", "line 15.*\\n.*decimal point"),
         ("smooth = 1", "smooth = 100", "map: Smooth over"),
         ("folds = 0", 'method = "forest"', "train.method: .*'centroid'"),
         ("folds = 0", "beta = 1", "train: 'default' has no beta"),

@@ -15,11 +15,13 @@ from riemdask.jobs.settings import Mapping
 def bucket():
     server = ThreadedMotoServer("127.0.0.1", 0, verbose=False)
     server.start()
+    url = "http://{}:{}".format(*server.get_host_and_port())
     settings = {
-        "AWS_ENDPOINT_URL": "http://{}:{}".format(*server.get_host_and_port()),
+        # With the server as the proxy too, no request can leave the machine.
+        **dict.fromkeys(["AWS_ENDPOINT_URL", "http_proxy", "https_proxy", "HTTPS_PROXY"], url),
         "AWS_ACCESS_KEY_ID": "dummy", "AWS_SECRET_ACCESS_KEY": "dummy",
         "AWS_EC2_METADATA_DISABLED": "true", "AWS_DEFAULT_REGION": "us-east-1",
-        "AWS_VIRTUAL_HOSTING": "FALSE", "NO_PROXY": "127.0.0.1", "no_proxy": "127.0.0.1",
+        "NO_PROXY": "127.0.0.1", "no_proxy": "127.0.0.1",
     }  # fmt: skip
     with pytest.MonkeyPatch.context() as patch:
         for name, value in settings.items():
