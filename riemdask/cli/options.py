@@ -2,7 +2,7 @@
 
 from contextlib import AbstractContextManager
 from dataclasses import dataclass
-from typing import Annotated
+from typing import Annotated, Any
 
 from typer import Option
 
@@ -26,13 +26,54 @@ class Computing:
         Option(
             min=1,
             max=1024,
-            help="Compute on this many local processes, rather than on threads.",
+            help="Compute on this many local processes, or batch jobs, rather than on threads.",
+            rich_help_panel=_PANEL,
+        ),
+    ] = None
+    scheduler_file: Annotated[
+        str | None,
+        Option(metavar="FILE", help="Join the scheduler that wrote this.", rich_help_panel=_PANEL),
+    ] = None
+    jobqueue: Annotated[
+        str | None,
+        Option(
+            metavar="NAME",
+            help="Submit the workers to slurm, pbs, sge, lsf, oar, moab or htcondor.",
+            rich_help_panel=_PANEL,
+        ),
+    ] = None
+    job_option: Annotated[
+        list[str] | None,
+        Option(
+            metavar="KEY=VALUE",
+            help="What each batch job asks for, such as cores=4 or memory=8GiB; repeat it.",
+            rich_help_panel=_PANEL,
+        ),
+    ] = None
+    tls: Annotated[
+        str | None,
+        Option(
+            metavar="FOLDER",
+            help="Encrypt with its ca.crt, tls.crt and tls.key.",
             rich_help_panel=_PANEL,
         ),
     ] = None
 
+    @property
+    def settings(self) -> dict[str, Any]:
+        """The options that were given, as arguments of `rd.cluster`."""
+        settings = {
+            "address": self.scheduler,
+            "workers": self.workers,
+            "scheduler_file": self.scheduler_file,
+            "jobqueue": self.jobqueue,
+            "job_options": dict(pair.partition("=")[::2] for pair in self.job_option or []),
+            "tls": self.tls,
+        }
+        return {name: value for name, value in settings.items() if value}
+
     def cluster(self) -> AbstractContextManager[None]:
-        return rd.cluster(self.scheduler, self.workers)
+        return rd.cluster(**self.settings)
 
 
 def check_output(output: str, overwrite: bool, is_map: bool = False) -> None:
