@@ -3,14 +3,21 @@ VERSION := $(shell cat .python-version)
 PYTHON ?= $(shell command -v python$(VERSION) || echo python3)
 VENV ?= .venv
 BIN := $(VENV)/bin
+KUBERNETES := $(VENV)/kubernetes
+SUDO = $(if $(filter 0,$(shell id -u)),,sudo)
 
-.PHONY: demo test lint benchmark
+.PHONY: demo test test-clusters lint benchmark
 
 demo: $(VENV)/core.installed
 	$(BIN)/riemdask demo demo
 
 test: $(VENV)/dev.installed
 	OPENBLAS_NUM_THREADS=1 $(BIN)/python -m pytest --numprocesses 2 --dist worksteal
+
+# Real SLURM, Kubernetes API and Dask Gateway servers, on loopback. Needs Debian and micromamba.
+test-clusters: $(VENV)/clusters.installed $(KUBERNETES)/bin/kube-apiserver /usr/sbin/slurmctld
+	PATH="$(abspath $(KUBERNETES))/bin:$$PATH" OPENBLAS_NUM_THREADS=1 \
+		$(BIN)/python -m pytest $(wildcard tests/clusters/test_*.py)
 
 lint: $(VENV)/dev.installed
 	$(BIN)/ruff check .
@@ -32,3 +39,15 @@ $(VENV)/core.installed: pyproject.toml | $(BIN)/python
 $(VENV)/dev.installed: pyproject.toml | $(BIN)/python
 	$(BIN)/python -m pip install --quiet --editable ".[dev]"
 	touch $@ $(VENV)/core.installed
+
+$(VENV)/clusters.installed: $(VENV)/dev.installed
+	$(BIN)/python -m pip install --quiet --editable ".[test-clusters]"
+	touch $@
+
+$(KUBERNETES)/bin/kube-apiserver: | $(BIN)/python
+	micromamba create --yes --quiet --prefix $(abspath $(KUBERNETES)) --channel conda-forge \
+		etcd kubernetes-client kubernetes-server
+
+/usr/sbin/slurmctld:
+	$(SUDO) apt-get update
+	$(SUDO) apt-get install --yes --no-install-recommends munge openssl slurm-client slurmctld slurmd
