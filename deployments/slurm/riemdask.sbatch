@@ -30,7 +30,7 @@ if [[ -n ${RIEMDASK_INTERFACE:-} ]]; then
     shared+=(--interface "$RIEMDASK_INTERFACE")
 fi
 
-dask scheduler "${shared[@]}" --port 0 &
+dask scheduler "${shared[@]}" --port 0 --preload riemdask.engine.tls_repair &
 until [[ -s $private/scheduler.json ]]; do
     kill -0 $!  # Ends the job if the scheduler has failed.
     sleep 1

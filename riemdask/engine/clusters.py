@@ -12,6 +12,7 @@ import dask
 
 from riemdask.engine.execution import current_client
 from riemdask.engine.jobqueue import JobOptions, Jobqueue, job_settings, submitted
+from riemdask.engine.tls_repair import repair_tls
 from riemdask.errors import InputError
 
 # Dask has its workers give memory back at once, and each batch would fault it in again.
@@ -41,7 +42,7 @@ def cluster(
     scheduler_file
         The file in which a running scheduler has left its address.
     jobqueue
-        The batch system to submit workers to. They always use TLS.
+        The batch system to submit workers to. They use TLS, with a certificate of their own.
     job_options
         What each job asks for, such as ``{"cores": 4, "memory": "8GiB", "queue": "short"}``.
     tls
@@ -50,6 +51,7 @@ def cluster(
     connect = _choose(address, workers, scheduler_file, jobqueue, job_options, tls)
     if address and workers:
         warnings.warn("A running scheduler has its own workers: none are started.", stacklevel=3)
+    repair_tls()
     with connect() as client:
         if client:
             from riemdask.engine.versions import require_same_version
@@ -79,6 +81,8 @@ def _choose(
         raise InputError(f"workers must be at least 1, not {workers}.")
     if job_options and not jobqueue:
         raise InputError("Job options need a batch system. Name one with jobqueue, such as slurm.")
+    if tls and jobqueue:
+        raise InputError("Batch jobs always get a certificate of their own. Give no tls.")
     if workers and scheduler_file:
         raise InputError("A running scheduler has its own workers. Give no number of workers.")
 
@@ -91,7 +95,7 @@ def _choose(
         return lambda: _join(_checked_address(_read_address(scheduler_file), security), security)
     if jobqueue:
         settings = job_settings(jobqueue, job_options or {}, _HEAP)
-        return partial(submitted, jobqueue, workers or 1, settings, security)
+        return partial(submitted, jobqueue, workers or 1, settings)
     if workers:
         return partial(_local, workers, security)
     if tls:

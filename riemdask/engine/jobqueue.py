@@ -4,6 +4,9 @@ import inspect
 import re
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
+from os.path import expandvars
+from pathlib import Path
+from tempfile import TemporaryDirectory
 from typing import Any, Literal, get_args
 
 import dask
@@ -53,16 +56,19 @@ def job_settings(name: str, options: JobOptions, environment: Mapping[str, int])
         # Dashboards ask for no certificate.
         "worker_extra_args": ["--dashboard-address", _LOOPBACK, *of_site("worker-extra-args")],
         "scheduler_options": {"dashboard_address": _LOOPBACK, **of_site("scheduler-options")},
-        "shared_temp_directory": of_site("shared-temp-directory") or "~",
     }
 
 
 @contextmanager
-def submitted(name: str, workers: int, settings: dict[str, Any], security: Any) -> Iterator[Any]:
+def submitted(name: str, workers: int, settings: dict[str, Any]) -> Iterator[Any]:
     """A client, once the first job runs. Jobs that end are replaced; all are cancelled at exit."""
-    from distributed import Client, Security
+    from distributed import Client
 
-    with _cluster_class(name)(security=security or Security.temporary(), **settings) as jobs:
+    shared = dask.config.get(f"jobqueue.{name}.shared-temp-directory", None) or "~"
+    with (
+        TemporaryDirectory(prefix=".riemdask-", dir=Path(expandvars(shared)).expanduser()) as keys,
+        _cluster_class(name)(security=True, shared_temp_directory=keys, **settings) as jobs,
+    ):
         if refusal := jobs.sync(_submit, jobs, workers):
             raise InputError(f"Cannot submit to {name}. Check the job options.\n{refusal}")
         jobs.adapt(minimum=workers, maximum=workers)

@@ -47,5 +47,11 @@ def test_the_guide_maps_on_a_gateway(job, programs, tmp_path):
     with serving("dask-gateway-server", "--config", "gateway.py"):
         eventually(lambda: succeeds(sys.executable, "-c", ready), 30)
         (example,) = examples("pangeo", "python")
-        run(programs / "python", "-I", "-c", example.replace("s3://my-bucket", str(tmp_path)), env=hub)
+        run(
+            programs / "python",
+            "-I",
+            "-c",
+            example.replace("s3://my-bucket", str(tmp_path)),
+            env=hub,
+        )
     job.assert_done()

@@ -73,7 +73,7 @@ def leaves_no_job_and_no_key(slurm, job, tmp_path, monkeypatch):
     monkeypatch.setenv("RIEMDASK_INTERFACE", "lo")
     yield
     eventually(lambda: not queued(), 60)
-    assert not [*home.glob(".dask-jobqueue*"), *home.glob(".riemdask*")]
+    assert not list(home.glob(".riemdask*"))
 
 
 def queued():
@@ -81,7 +81,8 @@ def queued():
 
 
 def test_maps_through_jobqueue(job):
-    run(*MAP, "--workers=2", *FLAGS)
+    done = subprocess.run([*MAP, "--workers=3", *FLAGS], capture_output=True, timeout=180)
+    assert (done.returncode, done.stderr.decode()) == (0, "")
     job.assert_done()
 
 
@@ -96,6 +97,16 @@ def test_jobs_are_encrypted_and_a_cancelled_one_is_replaced():
         run("scancel", first)
         eventually(lambda: first not in queued())
         assert client.submit(os.getenv, "SLURM_JOB_ID").result(90) not in (first, None)
+
+
+def test_jobs_that_start_another_version_are_refused_by_name():
+    older = ["--preload", "'import riemdask; riemdask.__version__ = \"0.0.1\"'"]
+    with (
+        dask.config.set({"jobqueue.slurm.worker-extra-args": older}),
+        pytest.raises(rd.InputError, match=r"worker SLURMCluster-0 at \S+ has riemdask 0\.0\.1"),
+        rd.cluster(jobqueue="slurm", job_options=OPTIONS),
+    ):
+        pass
 
 
 def _dashboard_host():

@@ -1,5 +1,7 @@
+import asyncio
 import json
 import os
+import socket
 import subprocess
 import sys
 from contextlib import contextmanager
@@ -10,12 +12,14 @@ import psutil
 import pytest
 import trustme
 from distributed import Client, LocalCluster, Security
+from tornado.iostream import SSLIOStream
 
 import riemdask as rd
 from riemdask.cli.options import Computing
 from riemdask.engine.clusters import check_cluster
 from riemdask.engine.execution import current_client
 from riemdask.engine.jobqueue import job_settings
+from riemdask.engine.tls_repair import repair_tls
 from riemdask.engine.versions import require_same_version
 
 JOB = {"cores": 2, "memory": "4 GiB"}
@@ -59,8 +63,8 @@ def stranger(address, preload):
 
 def listening():
     processes = [psutil.Process(), *psutil.Process().children(recursive=True)]
-    sockets = [socket for process in processes for socket in process.net_connections()]
-    return {socket.laddr for socket in sockets if socket.status == psutil.CONN_LISTEN}
+    sockets = [each for process in processes for each in process.net_connections()]
+    return {each.laddr for each in sockets if each.status == psutil.CONN_LISTEN}
 
 
 def assert_computes_at(address):
@@ -78,10 +82,8 @@ def test_local_processes_listen_on_loopback_only():
     with dask.config.set(scheduler_address="tcp://127.0.0.1:1"), rd.cluster(workers=1):
         opened = listening() - before
         assert dask.delayed(os.getpid)().compute() != os.getpid()
-        assert current_client().scheduler_info()["services"]["dashboard"] in dict(
-            map(reversed, opened)
-        )
-    assert {socket.ip for socket in opened} == {"127.0.0.1"}
+        assert ("127.0.0.1", current_client().scheduler_info()["services"]["dashboard"]) in opened
+    assert {host for host, _ in opened} == {"127.0.0.1"}
     assert current_client() is None
 
 
@@ -136,6 +138,33 @@ def test_tls_admits_only_certificates_of_its_authority(tmp_path):
         check_cluster(tls=ours)
 
 
+def test_a_broken_tls_connection_leaves_the_others_alone():
+    security = Security.temporary()
+    server = security.get_listen_args("scheduler")["ssl_context"]
+    client = security.get_connection_args("client")["ssl_context"]
+
+    async def connection():
+        near, far = socket.socketpair()
+        near = SSLIOStream(client.wrap_socket(near, do_handshake_on_connect=False))
+        far = SSLIOStream(server.wrap_socket(far, server_side=True, do_handshake_on_connect=False))
+        await asyncio.gather(far.write(b"hello"), near.read_bytes(5))
+        return near, far
+
+    async def scenario():
+        (broken, gone), (healthy, peer) = await connection(), await connection()
+        gone.close()
+        with pytest.raises(BrokenPipeError):
+            broken.socket.send(b"lost")
+        answer = healthy.read_bytes(4)
+        await peer.write(b"kept")
+        assert await answer == b"kept"
+        for stream in broken, healthy, peer:
+            stream.close()
+
+    repair_tls()
+    asyncio.run(asyncio.wait_for(scenario(), 30))
+
+
 def test_a_worker_of_another_version_is_refused_by_name():
     with scheduler() as running, stranger(running.scheduler_address, OLDER):
         running.wait_for_workers(2, timeout=60)
@@ -177,6 +206,7 @@ def test_versions_are_asked_for_once(monkeypatch):
         ({"address": "127.0.0.1"}, "no address like"),
         ({"address": "tls://127.0.0.1:1"}, "needs certificates"),
         ({"address": "tls://127.0.0.1:1", "tls": "nowhere"}, "nowhere must hold ca.crt"),
+        ({"jobqueue": "slurm", "tls": "a;id"}, "certificate of their own"),
         ({"workers": 0}, "at least 1"),
         ({"job_options": JOB}, "need a batch system"),
         ({"jobqueue": "slrum"}, "Choose among slurm, pbs"),
@@ -206,6 +236,7 @@ def test_job_options_cannot_run_code(key, value):
         check_cluster(jobqueue="slurm", job_options=JOB | {key: value})
 
 
+@pytest.mark.filterwarnings("ignore:OAR Job memory")
 @pytest.mark.parametrize("name", ["SLURM", "PBS", "SGE", "LSF", "OAR", "Moab", "HTCondor"])
 def test_each_batch_system_gets_a_script_that_keeps_the_sites_configuration(name):
     import dask_jobqueue
@@ -215,7 +246,7 @@ def test_each_batch_system_gets_a_script_that_keeps_the_sites_configuration(name
     options = Computing(job_option=pairs).settings["job_options"]
     with dask.config.set({f"jobqueue.{name.lower()}.{key}": site[key] for key in site}):
         settings = job_settings(name.lower(), options, {"HEAP": 1})
-    del settings["scheduler_options"], settings["shared_temp_directory"]
+    del settings["scheduler_options"]
     settings |= {"LSF": {"use_stdin": True, "lsf_units": "mb"}}.get(name, {})
     job = getattr(dask_jobqueue, f"{name}Cluster").job_cls("tls://127.0.0.1:1", "w", **settings)
     for part in "export HEAP=1", "module load x", "--nthreads 3", "127.0.0.1:0 --lifetime=1h":
