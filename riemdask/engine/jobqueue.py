@@ -48,7 +48,9 @@ def job_settings(name: str, options: JobOptions, environment: Mapping[str, int])
     def of_site(key: str) -> Any:
         return dask.config.get(f"jobqueue.{name}.{key}", None)
 
-    exports = [f"export {variable}={value}" for variable, value in environment.items()]
+    # Workers start in the job file's folder, and must import nothing from there.
+    variables = {"PYTHONSAFEPATH": 1, **environment}
+    exports = [f"export {variable}={value}" for variable, value in variables.items()]
     return settings | {
         "cores": int(settings["cores"]),
         "processes": 1,  # So that a lost worker is a lost job, which Dask submits again.

@@ -11,7 +11,7 @@ import pytest
 
 import riemdask as rd
 from riemdask.engine.execution import current_client
-from tests.clusters.servers import DEPLOYMENTS, MAP, eventually, free_port, run, serving
+from tests.clusters.servers import DEPLOYMENTS, MAP, eventually, examples, free_port, run, serving
 
 OPTIONS = {"cores": 1, "memory": "2GiB", "queue": "short", "interface": "lo"}
 FLAGS = ["--jobqueue=slurm", *(f"--job-option={key}={value}" for key, value in OPTIONS.items())]
@@ -84,6 +84,16 @@ def test_maps_through_jobqueue(job):
     done = subprocess.run([*MAP, "--workers=3", *FLAGS], capture_output=True, timeout=180)
     assert (done.returncode, done.stderr.decode()) == (0, "")
     job.assert_done()
+
+
+def test_the_guides_job_file_maps_and_runs_no_code_beside_it(job, monkeypatch):
+    monkeypatch.setenv("DASK_JOBQUEUE__SLURM__INTERFACE", "lo")
+    steps = 'source.paths = "cube.zarr"\nmap = { model = "crops.model", output = "crops.tif" }\n'
+    Path("job.toml").write_text(steps + examples("slurm", "toml")[0])
+    Path("tornado.py").write_text("open('imported', 'w')")
+    run("riemdask", "run", "job.toml")
+    job.assert_done()
+    assert not Path("imported").exists()
 
 
 def test_jobs_are_encrypted_and_a_cancelled_one_is_replaced():
