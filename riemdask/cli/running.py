@@ -1,5 +1,6 @@
 """The command that runs a job file."""
 
+import os
 from pathlib import Path
 from typing import Annotated
 
@@ -18,4 +19,6 @@ def run(
     """Ingest, train, map, smooth and assess, as a job file says. Resumes where it stopped."""
     from riemdask.jobs.run import run_job
 
+    # Workers start in the job file's folder, and must import nothing from there.
+    os.environ["PYTHONSAFEPATH"] = "1"
     run_job(job, print, dry=dry_run, overwrite=overwrite)
