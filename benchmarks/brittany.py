@@ -123,9 +123,8 @@ def stored(folder):
         with measured("Map it with the default model"):
             rd.write_map(result, folder / "aligned.tif", resume="benchmark")
     size = sum(path.stat().st_size for path in (folder / "cube.zarr").rglob("*"))
-    print(
-        f"{size / 1e9:.1f} GB on disk; accuracy {agreement(folder / 'aligned.tif', simulated.truth):.3f}"
-    )
+    accuracy = agreement(folder / "aligned.tif", simulated.truth)
+    print(f"{size / 1e9:.1f} GB on disk; accuracy {accuracy:.3f}")
     shutil.rmtree(folder / "cube.zarr")
 
 

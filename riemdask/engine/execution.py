@@ -11,9 +11,11 @@ import dask
 import dask.array as da
 import dask.threaded
 from dask.array.core import slices_from_chunks
+from dask.blockwise import optimize_blockwise
 from dask.core import flatten
 from dask.highlevelgraph import HighLevelGraph
 from dask.task_spec import Task, TaskRef
+from dask.utils import ensure_dict
 from tqdm.auto import tqdm
 
 from riemdask.arrays import Array
@@ -25,6 +27,15 @@ def current_client() -> Any:
     """The `distributed` client that Dask would use now, or None."""
     owner = getattr(dask.base.get_scheduler(), "__self__", None)
     return owner if hasattr(owner, "scheduler_info") else None
+
+
+def trusted_client() -> Any:
+    """`current_client`, once its cluster is known to run this version of riemdask."""
+    if client := current_client():
+        from riemdask.engine.versions import require_same_version
+
+        require_same_version(client)
+    return client
 
 
 def progress(total: int, description: str | None, done: int = 0) -> Any:
@@ -88,7 +99,7 @@ def run(
             ends[f"deliver-{token}", n] = Task((f"deliver-{token}", n), inbox, n, result)
         get = dask.base.get_scheduler() or dask.threaded.get
         try:
-            if client := current_client():
+            if client := trusted_client():
                 returned = _as_completed(client, {**graph, **ends}, list(ends))
             else:
                 returned = get({**graph, **ends}, list(ends))
@@ -108,7 +119,11 @@ def _as_completed(client: Any, graph: dict[Any, Any], keys: list[Any]) -> Iterat
 def optimized(*arrays: da.Array, keys: list[Any] | None = None) -> dict[Any, Any]:
     """The fused graph of arrays, or of some of their `keys`, with shared tasks kept once."""
     graph = HighLevelGraph.merge(*(array.dask for array in arrays))
-    return dict(da.optimize(graph, keys or [array.__dask_keys__() for array in arrays]))
+    if keys is None:
+        return dict(da.optimize(graph, [array.__dask_keys__() for array in arrays]))
+    # Left to itself, Dask would build every task before it dropped the unwanted ones.
+    wanted = list(flatten(keys))
+    return dict(da.optimize(ensure_dict(optimize_blockwise(graph, wanted).cull(wanted)), wanted))
 
 
 def stream(

@@ -83,7 +83,7 @@ class Tiling:
 
     def _run(self, places: Sequence[Place], arrived: Callable[[Any, Any], None]) -> None:
         batches = map(self._graph, itertools.batched(places, _BATCH_SIDE**2, strict=False))
-        if client := execution.current_client():
+        if client := execution.trusted_client():
             for key, result in _on_cluster(client, batches):
                 arrived(key, result)
             return
