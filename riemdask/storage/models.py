@@ -10,10 +10,12 @@ from typing import Any
 
 import fsspec
 import numpy as np
+import xarray as xr
 from sklearn.base import BaseEstimator
 from sklearn.pipeline import Pipeline
 from sklearn.utils.validation import check_is_fitted
 
+from riemdask.arrays import Array
 from riemdask.errors import InputError
 from riemdask.storage.atomic import Location, redacted, staged
 
@@ -21,6 +23,7 @@ FORMAT = 2
 MAX_BYTES = 8 * 2**30
 
 _DESCRIPTION = "model.json"
+_FIELDS = ("meeg", "connectivity", "hpca")
 # Besides what skops trusts by itself. These hold only numbers and names.
 _FOREIGN = (
     "numpy.dtype",
@@ -92,9 +95,18 @@ def _check_size(archive: zipfile.ZipFile) -> None:
 
 def _public_class(name: str) -> type | None:
     """Classes are found by public name, so that moving a module breaks no file."""
-    package = importlib.import_module("riemdask")
+    field, _, name = name.rpartition(".")
+    if field and field not in _FIELDS:
+        return None
+    package = importlib.import_module(f"riemdask.{field}" if field else "riemdask")
     found = getattr(package, name) if name in package.__all__ else None
     return found if isinstance(found, type) else None
+
+
+def _public_name(kind: type) -> str | None:
+    field = kind.__module__.removeprefix("riemdask.").partition(".")[0]
+    names = kind.__name__, f"{field}.{kind.__name__}"
+    return next((name for name in names if _public_class(name) is kind), None)
 
 
 def _encode(value: Any, archive: zipfile.ZipFile) -> Any:
@@ -118,13 +130,22 @@ def _encode(value: Any, archive: zipfile.ZipFile) -> Any:
             return {"array": member("npy", buffer.getvalue())}
         case _ if type(value) is Pipeline:
             return {"pipeline": _encode(value.steps, archive)}
-        case _ if _public_class(type(value).__name__) is type(value):
+        case xr.DataArray():
+            coords = {name: (c.dims, _plain(c.to_numpy())) for name, c in value.coords.items()}
+            parts = [_plain(value.to_numpy()), coords, value.dims, value.name, value.attrs]
+            return {"labelled": _encode(parts, archive)}
+        case _ if public := _public_name(type(value)):
             state = {name: _encode(item, archive) for name, item in vars(value).items()}
-            return {"class": type(value).__name__, "state": state}
+            return {"class": public, "state": state}
     import skops.io
 
     content = skops.io.dumps(value)
     return {"skops": member("skops", content)}
+
+
+def _plain(values: Array) -> Array:
+    """Text that pandas or zarr held as objects, as NumPy's own."""
+    return np.array(values.tolist()) if values.dtype.hasobject else values
 
 
 def _decode(node: Any, archive: zipfile.ZipFile, allowed: list[str], written: int) -> Any:
@@ -140,6 +161,8 @@ def _decode(node: Any, archive: zipfile.ZipFile, allowed: list[str], written: in
             return dict(decode(pairs))
         case {"array": name}:
             return np.load(io.BytesIO(archive.read(name)), allow_pickle=False)
+        case {"labelled": parts}:
+            return xr.DataArray(*decode(parts))
         case {"pipeline": steps}:
             return Pipeline(decode(steps))
         case {"class": name, "state": state}:
