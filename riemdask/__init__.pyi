@@ -1,6 +1,8 @@
+from . import hpca as hpca
 from .datasets.breizhcrops import open_breizhcrops as open_breizhcrops
 from .datasets.crops import simulate_crops as simulate_crops
 from .datasets.parcels import simulate_parcels as simulate_parcels
+from .datasets.spectra import simulate_hpca as simulate_hpca
 from .engine.clusters import cluster as cluster
 from .engine.items import as_items as as_items
 from .errors import BadItemsWarning as BadItemsWarning
@@ -51,6 +53,11 @@ from .optimize.descent import Problem as Problem
 from .optimize.descent import minimize as minimize
 from .optimize.subspace import cramer_rao_bounds as cramer_rao_bounds
 from .plot.curves import plot_descents as plot_descents
+from .plot.hpca import plot_hpca_components as plot_hpca_components
+from .plot.hpca import plot_hpca_fit as plot_hpca_fit
+from .plot.hpca import plot_hpca_mean as plot_hpca_mean
+from .plot.hpca import plot_hpca_shifts as plot_hpca_shifts
+from .plot.hpca import plot_hpca_test as plot_hpca_test
 from .plot.maps import plot_map as plot_map
 from .points import Points as Points
 from .report.assessment import format_assessment as format_assessment

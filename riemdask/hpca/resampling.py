@@ -1,0 +1,42 @@
+"""Draw replicates over Dask, in fixed batches whose random numbers no scheduler can change."""
+
+import uuid
+from collections.abc import Sequence
+from typing import Any, Protocol
+
+import numpy as np
+from dask.task_spec import DataNode, Task, TaskRef
+
+from riemdask.arrays import Array
+from riemdask.engine import execution
+from riemdask.engine.blas import one_blas_thread
+
+
+class Resampler(Protocol):
+    @property
+    def count(self) -> int:
+        """The number of replicates."""
+
+    def draw(self, start: int, stop: int) -> Array:
+        """The statistics of those replicates, on the last axis."""
+
+
+def _draw(resampler: Resampler, start: int, stop: int) -> Array:
+    with one_blas_thread():
+        return resampler.draw(start, stop)
+
+
+def replicate(resamplers: Sequence[Resampler], batch: int) -> list[Array]:
+    """All replicates of each resampler."""
+    name, keys = f"resample-{uuid.uuid4().hex}", []
+    graph: dict[Any, Any] = {}
+    for n, resampler in enumerate(resamplers):
+        shared = f"model-{name}", n
+        graph[shared] = DataNode(shared, resampler)
+        keys.append([(name, n, start) for start in range(0, resampler.count, batch)])
+        for key in keys[-1]:
+            stop = min(key[2] + batch, resampler.count)
+            graph[key] = Task(key, _draw, TaskRef(shared), key[2], stop)
+    results: dict[Any, Array] = {}
+    execution.run(graph, [key for own in keys for key in own], results.__setitem__, "resampling")
+    return [np.concatenate([results[key] for key in own], axis=-1) for own in keys]
