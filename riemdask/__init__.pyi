@@ -1,3 +1,4 @@
+from . import meeg as meeg
 from .datasets.breizhcrops import open_breizhcrops as open_breizhcrops
 from .datasets.crops import simulate_crops as simulate_crops
 from .datasets.parcels import simulate_parcels as simulate_parcels

@@ -2,6 +2,7 @@
 
 import csv
 from collections import Counter
+from collections.abc import Sequence
 from contextlib import suppress
 from typing import Any
 
@@ -23,11 +24,11 @@ _HEADER_WITHIN = 50
 _BLOCK_BYTES = 2**22
 
 
-def read_delimited(location: Location, column: str) -> tuple[pd.DataFrame, str]:
-    """The cells below the first line that names `column`, indexed by line; and their separator."""
+def read_delimited(location: Location, columns: Sequence[str]) -> tuple[pd.DataFrame, str]:
+    """The cells below the first line with one of `columns`, indexed by line; their separator."""
     name = redacted(location)
     content = _utf8(location, name)
-    separator, number, rows = _find_header(content, column, name)
+    separator, number, rows, column = _find_header(content, columns, name)
     titles, last = _titles(rows, number, column)
     frame = _split(content, separator, max(map(len, rows.values())), number, name)
     del content
@@ -61,8 +62,10 @@ def _width(row: list[str]) -> int:
     return sum(map(bool, row))
 
 
-def _find_header(content: bytes, column: str, name: str) -> tuple[str, int, dict[int, list[str]]]:
-    """The separator, the number of the line that names `column`, and the first lines' cells."""
+def _find_header(
+    content: bytes, columns: Sequence[str], name: str
+) -> tuple[str, int, dict[int, list[str]], str]:
+    """The separator, the header's line number, the first lines' cells, and the column found."""
     rows = {}
     for number, line in enumerate(content[:_BLOCK_BYTES].splitlines()[:_HEADER_WITHIN], 1):
         for mark in _SEPARATORS:
@@ -75,13 +78,15 @@ def _find_header(content: bytes, column: str, name: str) -> tuple[str, int, dict
     likeliest = sorted(rows, key=lambda at: (-min(_width(rows[at]), 3), at[1], -_width(rows[at])))
     for separator, number in likeliest:
         row = rows[separator, number]
-        if _width(row) > 1 and column_key(column) in map(column_key, row):
-            return separator, number, {n: r for (mark, n), r in rows.items() if mark == separator}
+        for column in columns if _width(row) > 1 else ():
+            if column_key(column) in map(column_key, row):
+                lines = {n: cells for (mark, n), cells in rows.items() if mark == separator}
+                return separator, number, lines, column
     if not rows:
         raise InputError(f"{name} is empty. Save it again.")
     raise InputError(
-        f"{name} has no column {column!r}; its header seems to be: "
-        f"{', '.join(rows[likeliest[0]])[:300]}. Name the column that holds the classes, and "
+        f"{name} has no column {columns[0]!r}; its header seems to be: "
+        f"{', '.join(rows[likeliest[0]])[:300]}. Name the right column, or rename it, and "
         "separate cells by commas, semicolons or tabs."
     )
 

@@ -128,8 +128,8 @@ class Table:
             raise self.fail(column, *error.args) from None
 
 
-def read_table(source: Location | pd.DataFrame, column: str) -> Table:
-    """Read Parquet, or delimited text whose header is the first line that names `column`."""
+def read_table(source: Location | pd.DataFrame, *columns: str) -> Table:
+    """Read Parquet, or delimited text whose header is the first line with one of `columns`."""
     if isinstance(source, pd.DataFrame):
         table = _of_frame(source, "The DataFrame")
     else:
@@ -138,7 +138,7 @@ def read_table(source: Location | pd.DataFrame, column: str) -> Table:
             if is_parquet(source):
                 table = _of_frame(pd.read_parquet(source), name)
             else:
-                frame, separator = read_delimited(source, column)
+                frame, separator = read_delimited(source, columns)
                 table = Table(frame, name, separator)
         except (pyarrow.ArrowInvalid, EOFError) as error:
             raise InputError(f"Cannot read {name}: {redacted(error)}. Save it again.") from None

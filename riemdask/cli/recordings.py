@@ -1,0 +1,36 @@
+"""The options of commands that read recordings."""
+
+from dataclasses import dataclass, field
+from typing import TYPE_CHECKING, Annotated, ClassVar, Literal
+
+from typer import Argument
+
+import riemdask as rd
+from riemdask.errors import InputError
+
+if TYPE_CHECKING:
+    from riemdask.meeg.recordings import Recordings
+
+Sources = Annotated[list[str], Argument(help="Recordings: files, folders, patterns or BIDS trees.")]
+
+
+@dataclass(frozen=True)
+class Opening:
+    TITLE: ClassVar = "Recordings"
+
+    table: str | None = field(default=None, doc="A table with a row per subject.")
+    pattern: str | None = field(default=None, doc="How paths end: '{site}/{subject}_{condition}'.")
+    select: list[str] | None = field(default=None, doc="Keep those with NAME=VALUE; repeat it.")
+    channels: str | None = field(
+        default=None, doc="Names between commas, a kind (eeg, meg, mag, grad), or 'shared'."
+    )
+    bads: Literal["interpolate", "drop"] = field(default="interpolate", doc="For bad channels.")
+    reference: Literal["average"] | None = field(default=None, doc="Re-reference the EEG.")
+
+    def open(self, sources: list[str]) -> Recordings:
+        select: dict[str, list[str]] = {}
+        for name, equals, value in (pair.partition("=") for pair in self.select or ()):
+            if not equals:
+                raise InputError(f"Write --select as NAME=VALUE, such as task=rest, not {name!r}.")
+            select.setdefault(name, []).append(value)
+        return rd.meeg.open_recordings(sources, **vars(self) | {"select": select})

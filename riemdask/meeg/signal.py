@@ -1,0 +1,119 @@
+"""The chosen channels of a recording, mended and re-referenced as they are read."""
+
+from collections.abc import Callable
+from dataclasses import dataclass, replace
+from typing import Any, Self
+
+import numpy as np
+
+from riemdask.arrays import Array
+from riemdask.errors import InputError
+from riemdask.meeg.channels import plain_name, standard_montage
+from riemdask.meeg.files import Recording, load, naming, quiet
+from riemdask.meeg.spans import runs_of, stretches_between
+
+PIECE_VALUES = 2**23
+
+
+@dataclass(frozen=True)
+class Signal:
+    """Samples that are fetched as they are needed."""
+
+    read: Callable[[int, int], Array]
+    """From the first and past-the-last sample to values (channel, sample)."""
+    width: int
+    rate: float
+    stretches: Array
+
+    def pieces(self, start: int, stop: int) -> list[tuple[int, int]]:
+        """A run, cut to what may be in memory at once."""
+        count = -(-(stop - start) * self.width // PIECE_VALUES)
+        edges = np.linspace(start, stop, count + 1).astype(int).tolist()
+        return list(zip(edges, edges[1:], strict=False))
+
+    def without_missing(self) -> Self:
+        """The same, with samples that are not finite taken as bad segments."""
+        length = int(self.stretches.max(initial=0))
+        gaps = [stretches_between(self.stretches, length), self.stretches[:, [0, 0]]]
+        for stretch in self.stretches.tolist():
+            for start, stop in self.pieces(*stretch):
+                gaps.append(start + runs_of(~np.isfinite(self.read(start, stop)).all(axis=0)))
+        return replace(self, stretches=stretches_between(np.concatenate(gaps), length))
+
+
+@dataclass(frozen=True)
+class Picked:
+    """A recording, with its own names for the cohort's channels."""
+
+    recording: Recording
+    names: tuple[str, ...]
+    averaged: tuple[bool, ...]
+    """Which of them take their average as the reference."""
+
+    @property
+    def bads(self) -> list[str]:
+        return [name for name in self.names if name in self.recording.bads]
+
+    def open(self) -> Signal:
+        recording, data = self.recording, load(self.recording.source)
+        names, weights = list(self.names), None
+        if self.bads:
+            names, weights = self._interpolation(data.info)
+        if any(self.averaged):
+            shares = np.array(self.averaged) / sum(self.averaged)
+            centring = np.eye(len(shares)) - np.outer(self.averaged, shares)
+            weights = centring if weights is None else centring @ weights
+        picks = [data.ch_names.index(name) for name in names]
+
+        def read(start: int, stop: int) -> Array:
+            with naming(recording.name):
+                values = _samples(data, picks, start, stop, recording.epoch)
+            return values if weights is None else weights @ values
+
+        return Signal(read, len(self.names), recording.rate, recording.stretches)
+
+    def _interpolation(self, info: Any) -> tuple[list[str], Array]:
+        """The good channels, and the matrix that gives the wanted ones from them."""
+        brain = self.recording.brain
+        kinds = {brain.get(name) for name in self.bads}
+        sources = [name for name, kind in brain.items() if kind in kinds]
+        names = list(dict.fromkeys([*self.names, *sources]))
+        with naming(self.recording.name), quiet() as mne:
+            info = mne.pick_info(info, [info.ch_names.index(name) for name in names])
+            # Interpolation is linear, so that of the identity is its matrix.
+            unit = mne.io.RawArray(np.eye(len(names)), info)
+            if "eeg" in kinds:
+                _place(unit)
+            unit.interpolate_bads(origin=(0, 0, 0.04), on_bad_position="ignore")
+        good = [n for n, name in enumerate(names) if name not in self.recording.bads]
+        weights = unit.get_data()[: len(self.names)]
+        if not np.isfinite(weights).all() or weights[:, good].any(axis=1).sum() < len(weights):
+            raise InputError(
+                f"{self.recording.name} marks {', '.join(self.bads)} as bad, and gives no "
+                "positions to interpolate from. Pass bads='drop' (--bads drop), or add positions."
+            )
+        return [names[n] for n in good], weights[:, good]
+
+
+def _place(raw: Any) -> None:
+    """Give electrodes their standard positions, unless the file has its own."""
+    eeg = [
+        ch
+        for ch, kind in zip(raw.info["chs"], raw.get_channel_types(), strict=True)
+        if kind == "eeg"
+    ]
+    if not all(np.isfinite(ch["loc"][:3]).all() and ch["loc"][:3].any() for ch in eeg):
+        raw.rename_channels({ch["ch_name"]: plain_name(ch["ch_name"]) for ch in eeg})
+        raw.set_montage(standard_montage(), on_missing="ignore")
+
+
+def _samples(
+    data: Any, picks: list[int], start: int, stop: int, epoch: tuple[int, int] | None
+) -> Array:
+    if epoch is None:
+        values: Array = data.get_data(picks, start, stop)
+        return values
+    length = epoch[1] - epoch[0]
+    with quiet():
+        epochs = data.get_data(picks, item=slice(start // length, -(-stop // length)))
+    return np.hstack(epochs)[:, start % length :][:, : stop - start]

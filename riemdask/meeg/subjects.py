@@ -1,0 +1,145 @@
+"""Whose recording a file is, and what a table says of each subject."""
+
+import re
+import warnings
+from collections.abc import Sequence
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from riemdask.errors import InputError
+from riemdask.meeg.listing import bids_root
+from riemdask.storage.atomic import Location
+from riemdask.storage.cells import column_key, spelling_key
+from riemdask.storage.tables import Table, read_table
+
+SUBJECT_COLUMNS = ("subject", "participant_id", "subject_id", "participant", "patient", "id")
+
+_PREFIX = r"(?:sub(?:j(?:ect)?)?|participant|patient|s|p)[-_ ]?"
+_NUMBERED = re.compile(rf"({_PREFIX}\d+)[-_ .]*(.*)", re.IGNORECASE)
+_ENTITY = re.compile(r"(?:^|_)(sub|ses|task|run)-([^_.]+)")
+_ENTITIES = {"sub": "subject", "ses": "session"}
+_ENDING = re.compile(r"([-_](raw|epo|eeg|meg))*(\.fif\.gz|\.\w+)$", re.IGNORECASE)
+_TAKEN = {"item", "status", "samples", "onset", "segment", "frequency", "channel", "kind", "time"}
+
+
+def coordinate_name(title: str) -> str:
+    """ "Count quality" is the coordinate count_quality."""
+    name = re.sub(r"\W+", "_", title.casefold()).strip("_")
+    return f"subject_{name}" if name in _TAKEN else name
+
+
+def identify(path: Path, pattern: str | None) -> dict[str, str] | None:
+    """The subject and whatever else a path tells; None if it does not fit the pattern."""
+    stem = _ENDING.sub("", path.name)
+    if pattern:
+        ends = (path.with_name(stem or path.name), path.with_suffix(""), path)
+        fits = (_compiled(pattern).search(end.as_posix()) for end in ends)
+        if not (match := next(filter(None, fits), None)):
+            return None
+        return (identify(path, None) or {}) | match.groupdict()
+    if "sub" in (entities := dict(_ENTITY.findall(path.name))):
+        found = {_ENTITIES.get(key, key): value for key, value in entities.items()}
+        return found | {"subject": f"sub-{found['subject']}"}
+    # In "sub01/s1.edf", the folder is the subject.
+    for folder in reversed(path.parents[:2]):
+        if (
+            (match := _NUMBERED.fullmatch(folder.name))
+            and not match[2]
+            and folder.name[1:2].isalpha()
+        ):
+            below = path.with_name(stem).relative_to(folder).as_posix()
+            return {"subject": folder.name, "session": below}
+    if match := _NUMBERED.fullmatch(stem):
+        return {"subject": match[1]} | ({"session": match[2]} if match[2] else {})
+    if re.fullmatch(rf"{_PREFIX}\d+", path.parent.name, re.IGNORECASE):
+        return {"subject": path.parent.name, "session": stem}
+    return {"subject": stem}
+
+
+def _compiled(pattern: str) -> re.Pattern[str]:
+    parts = re.split(r"(\{\w+\}|\*)", pattern)
+    for n, part in enumerate(parts):
+        field = f"(?P<{coordinate_name(part)}>[^/]+?)" if part != "*" else "[^/]*?"
+        parts[n] = field if n % 2 else re.escape(part)
+    try:
+        return re.compile(f"(?:^|/){''.join(parts)}$", re.IGNORECASE)
+    except re.error:
+        raise InputError(
+            f"Cannot use the pattern {pattern!r}. Name each field once: '{{site}}/{{subject}}_*'."
+        ) from None
+
+
+def subject_key(name: Any) -> str:
+    """What "sub-01", "S001" and 1 share."""
+    bare = re.sub(rf"^sub-|^{_PREFIX}(?=\d)", "", str(name).strip(), flags=re.IGNORECASE)
+    return spelling_key(bare)
+
+
+def with_participants(rows: pd.DataFrame, paths: Sequence[Path | None]) -> pd.DataFrame:
+    """Add the participants.tsv of BIDS trees. Several trees are sites, named by their folders."""
+    roots = pd.Series([path and bids_root(path) for path in paths], rows.index, object)
+    parts = [rows[roots.isna()]]
+    for root, part in rows.groupby(roots, sort=False):
+        if (table := root / "participants.tsv").exists() and "\t" in table.read_text("latin-1"):
+            part = with_table(part, table)
+        several = roots.nunique() > 1 and "site" not in part
+        parts.append(part.assign(site=root.name) if several else part)
+    return pd.concat([part for part in parts if len(part)]).loc[rows.index]
+
+
+def with_table(rows: pd.DataFrame, source: Location | pd.DataFrame) -> pd.DataFrame:
+    """Add a table's columns to the recordings, by subject; by site and session too if it must."""
+    table = read_table(source, *SUBJECT_COLUMNS)
+    subject = table.require(SUBJECT_COLUMNS, "the subjects")
+    table = table.rows(table.filled(subject))
+    others = [title for title in table.cells if title != subject]
+    values = pd.DataFrame({coordinate_name(t): _typed(table, t) for t in others}, table.cells.index)
+    values = values.drop(columns=["subject", "recording", ""], errors="ignore")
+    ours, theirs = _keys(rows["subject"], table.text(subject))
+    distinct = ~values.assign(subject=theirs).duplicated()
+    for name in "site", "session", "task", "run":
+        if name in rows and name in values and theirs[distinct].duplicated().any():
+            ours += "/" + rows[name].map(_session_key)
+            theirs += "/" + values.pop(name).map(_session_key)
+    if (twice := theirs[distinct].duplicated().reindex(theirs.index, fill_value=False)).any():
+        raise table.fail(subject, twice, "is listed twice, with other values. Keep one row.")
+    if (absent := rows["subject"][~ours.isin(theirs)].unique()).size:
+        message = f"{table.name} has no row for {', '.join(absent[:5])}"
+        if not ours.isin(theirs).any():
+            raise InputError(
+                f"{message}; it lists {', '.join(table.text(subject)[:3])}. Say where the file "
+                "names hold the subject, with a pattern such as '{subject}_*'."
+            )
+        warnings.warn(f"{message} ({len(absent)} in all): their values are missing.", stacklevel=4)
+    joined = values[distinct].set_axis(theirs[distinct]).reindex(ours).set_axis(rows.index)
+    return rows.drop(columns=joined.columns, errors="ignore").join(joined)
+
+
+def _keys(ours: pd.Series, theirs: pd.Series) -> tuple[pd.Series, pd.Series]:
+    """Loose keys, unless they would make one of two subjects, such as P01 and S01."""
+    for key in subject_key, column_key:
+        if all(s.map(key).nunique() == s.map(column_key).nunique() for s in (ours, theirs)):
+            break
+    return ours.map(key), theirs.map(key)
+
+
+def _session_key(name: Any) -> str:
+    return spelling_key(re.sub("^ses-", "", str(name)))
+
+
+def _typed(table: Table, title: str) -> Any:
+    """Integers, floats with NaN, or text with "" where nothing is stated."""
+    filled = table.filled(title)
+    if filled.all() and (labels := table.labels(title)).dtype.kind == "i":
+        return labels
+    if filled.any() and table.is_numeric(title):
+        try:
+            return table.numbers(title)
+        except InputError:
+            pass  # Such as "89+". It matters only if the column is a target, which then says so.
+    text = np.full(len(filled), "", object)
+    text[filled] = table.rows(filled).labels(title).astype(str) if filled.any() else []
+    return text
