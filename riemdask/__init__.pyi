@@ -59,10 +59,12 @@ from .plot.hpca import plot_hpca_fit as plot_hpca_fit
 from .plot.hpca import plot_hpca_mean as plot_hpca_mean
 from .plot.hpca import plot_hpca_shifts as plot_hpca_shifts
 from .plot.hpca import plot_hpca_test as plot_hpca_test
+from .plot.hpca_scalp import plot_hpca_scalp as plot_hpca_scalp
 from .plot.maps import plot_map as plot_map
 from .points import Points as Points
 from .report.assessment import format_assessment as format_assessment
 from .report.assessment import write_assessment as write_assessment
+from .report.hpca import HybridReport as HybridReport
 from .stats.centres import Centre as Centre
 from .stats.distance import distance as distance
 from .stats.distance import pairwise_distances as pairwise_distances

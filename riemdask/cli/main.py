@@ -11,6 +11,7 @@ from typer import Argument, Option
 
 import riemdask as rd
 from riemdask.cli.groups import with_groups
+from riemdask.cli.hpca import hpca
 from riemdask.cli.labels import assess, parcels
 from riemdask.cli.options import Computing, MapOutput, Output, Overwrite, check_output
 from riemdask.cli.reading import Reading, Sources
@@ -173,7 +174,7 @@ def cluster(
         print(map_report(rd.write_map(result, output, overwrite=overwrite), output))
 
 
-for command in parcels, assess, run, breizhcrops:
+for command in parcels, assess, run, breizhcrops, hpca:
     app.command()(command)
 
 

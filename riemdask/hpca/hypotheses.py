@@ -17,14 +17,13 @@ from riemdask.hpca.checks import warn
 from riemdask.hpca.fitting import Group
 from riemdask.hpca.layout import Layout
 from riemdask.hpca.permutation import Flipping, Regrouping, compressed
-from riemdask.hpca.resampling import replicate
+from riemdask.hpca.resampling import check_resampling, replicate
 from riemdask.hpca.splines import projector
 
 type Effect = Literal["group", "condition", "interaction"]
 
 FEWEST_SUBJECTS = {"group": 4, "interaction": 4, "condition": 5}
 """Per group. With fewer, relabelling cannot reach 0.05, and no model can be trusted to."""
-MOST_RESAMPLES = 10**6
 
 _BATCH = 125
 _TIE = 1e-9
@@ -72,10 +71,7 @@ class Comparison:
         methods = ["auto", "permutation", "bootstrap"] + ["rotation"] * (self.effect == "condition")
         require(self.method in methods, f"method must be one of {methods}, not {self.method!r}.")
         require(self.adjust in ("bh", "holm"), f"adjust must be bh or holm, not {self.adjust!r}.")
-        require(
-            19 <= self.n_resamples <= MOST_RESAMPLES,
-            f"n_resamples must be from 19 to {MOST_RESAMPLES:,}, not {self.n_resamples}.",
-        )
+        check_resampling(self.n_resamples, self.seed)
         large = [group for group in groups if self._is_large_enough(group)]
         if self.effect != "condition":
             tested = large if len(large) > 1 else groups

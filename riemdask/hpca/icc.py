@@ -11,9 +11,9 @@ from riemdask.arrays import Array
 from riemdask.features.base import require
 from riemdask.hpca.checks import warn
 from riemdask.hpca.fitting import Group
-from riemdask.hpca.hypotheses import FEWEST_SUBJECTS, MOST_RESAMPLES
+from riemdask.hpca.hypotheses import FEWEST_SUBJECTS
 from riemdask.hpca.likelihood import Likelihood
-from riemdask.hpca.resampling import replicate
+from riemdask.hpca.resampling import check_resampling, replicate
 from riemdask.hpca.results import correlation
 
 _BATCH = 10
@@ -40,10 +40,7 @@ class _Refits:
 def icc_interval(groups: Sequence[Group], level: float, n_resamples: int, seed: int) -> xr.Dataset:
     """The percentile interval, widened for small groups as by Hesterberg (2015)."""
     require(0 < level < 1, f"level must lie between 0 and 1, such as 0.95, not {level}.")
-    require(
-        19 <= n_resamples <= MOST_RESAMPLES,
-        f"n_resamples must be from 19 to {MOST_RESAMPLES:,}, not {n_resamples}.",
-    )
+    check_resampling(n_resamples, seed)
     ends, fewest = np.full((len(groups), 2), np.nan), FEWEST_SUBJECTS["condition"]
     for n, group in enumerate(groups):
         if (size := int((group.masks.sum(axis=1) > 1).any(axis=1).sum())) < fewest:

@@ -63,6 +63,8 @@ class HybridPCA(BaseEstimator):
         (subject, region_component, ...) and, with conditions, (subject, condition, ...).
     icc_
         With conditions, the share of the scores' variance that is between subjects, (group,).
+    electrodes_
+        Each region's, between commas, if the input has that coordinate.
     log_likelihood_, n_iter_, n_subjects_
         (group,).
     """
@@ -124,7 +126,12 @@ class HybridPCA(BaseEstimator):
             "groups": [vars(fit) for fit in fits],
         }
         vars(self).update(self._labeller.attributes(mean))
-        roll = data["subject"].assign_coords(group=("subject", labels))
+        if "electrodes" in data["region"].coords:
+            self.electrodes_ = data["region"]["electrodes"].compute()
+        roll = data["subject"].drop_vars(
+            [k for k, c in data.coords.items() if c.chunks], errors="ignore"
+        )
+        roll = roll.assign_coords(group=("subject", labels))
         for level, name in enumerate(["scores_", "within_scores_"][: 1 + layout.is_multilevel]):
             setattr(self, name, self._scorer(level).of_members(roll))
         return self

@@ -4,10 +4,9 @@ import itertools
 import re
 from collections.abc import Mapping, Sequence
 
-from riemdask.engine.frame import match_names
-from riemdask.errors import InputError
 from riemdask.features.base import require
 from riemdask.hpca.checks import listed, warn
+from riemdask.meeg.channels import channel_key
 
 _ROWS = {
     "frontal": ("fp", "af", "f"),
@@ -15,20 +14,17 @@ _ROWS = {
     "posterior": ("p", "po", "o", "i"),
 }
 _SIDES = ("left", "middle", "right")
-_RENAMED = {"t3": "t7", "t4": "t8", "t5": "p7", "t6": "p8", "t1": "ft9", "t2": "ft10"}
-_NAME = re.compile(r"(?:eeg[ _-]*)?([a-z]+?)(z|10|[1-9])\.*(?:-(?:ref|le|avg?|[am][12]))?")
+_OUTER_RING = ("fp", "o", "i")
 
 
 def _region(channel: str) -> str | None:
-    if not (found := _NAME.fullmatch(channel.strip().casefold())):
+    if not (found := re.fullmatch(r"([a-z]+)(z|10|[1-9])", channel_key(channel))):
         return None
-    if (modern := _RENAMED.get(found[1] + found[2])) is not None:
-        return _region(modern)
-    row = next((row for row, letters in _ROWS.items() if found[1] in letters), None)
-    # Fp1 and O1 lie on the head's outer ring, unlike F1 or P1.
-    if found[2] == "z" or (int(found[2]) <= 2 and found[1] not in ("fp", "o", "i")):
+    letters, number = found.groups()
+    row = next((row for row, names in _ROWS.items() if letters in names), None)
+    if number == "z" or (int(number) <= 2 and letters not in (*_OUTER_RING, "t")):
         return row and f"middle {row}"
-    return row and f"{'left' if int(found[2]) % 2 else 'right'} {row}"
+    return row and f"{'left' if int(number) % 2 else 'right'} {row}"
 
 
 def scalp_regions(channels: Sequence[str]) -> dict[str, list[str]]:
@@ -42,10 +38,11 @@ def scalp_regions(channels: Sequence[str]) -> dict[str, list[str]]:
         f"{side} {row}": [name for name, home in homes.items() if home == f"{side} {row}"]
         for row, side in itertools.product(_ROWS, _SIDES)
     }
+    # A cap numbered A1 to H32 has a C3 and an F7 too, in other places.
     require(
-        any(regions.values()),
-        f"None of the channels ({listed(list(channels))}) has a 10-20 or 10-10 name. Say which "
-        "channels make up each region, with regions= or --region.",
+        2 * sum(map(len, regions.values())) > len(channels),
+        f"Most channels have no 10-20 or 10-10 name ({listed([c for c in homes if not homes[c]])})"
+        ". Say which make up each region, with regions= (--region).",
     )
     if empty := [name for name, members in regions.items() if not members]:
         warn(f"Regions with no electrode are left out: {', '.join(empty)}.")
@@ -53,16 +50,19 @@ def scalp_regions(channels: Sequence[str]) -> dict[str, list[str]]:
 
 
 def electrodes_of(
-    regions: Mapping[str, Sequence[str]] | None, channels: Sequence[str]
+    regions: Mapping[str, Sequence[str]], channels: Sequence[str]
 ) -> dict[str, list[int]]:
     """Where each region's electrodes are among the channels."""
-    places = {}
-    for name, members in (scalp_regions(channels) if regions is None else regions).items():
-        wanted = [members] if isinstance(members, str) else list(members)
+    require(bool(regions), "There is no region. Give at least one.")
+    known, places = {channel_key(name): n for n, name in enumerate(channels)}, {}
+    for name, members in regions.items():
+        wanted = members.split(",") if isinstance(members, str) else members
+        wanted = [electrode.strip() for electrode in wanted if electrode.strip()]
         require(bool(wanted), f"Region {name} has no electrode. Give it one, or leave it out.")
-        try:
-            places[str(name)] = list(dict.fromkeys(match_names(wanted, channels, "the input")))
-        except InputError as error:
-            raise InputError(f"For region {name}, {error}") from None
-    require(bool(places), "There is no region. Give at least one.")
+        require(
+            not (absent := [one for one in wanted if channel_key(one) not in known]),
+            f"Region {name} has {listed(absent)}, which the recordings lack. Choose among "
+            f"{', '.join(channels)[:400]}.",
+        )
+        places[str(name)] = sorted({known[channel_key(one)] for one in wanted})
     return places

@@ -2,6 +2,7 @@
 
 import uuid
 from collections.abc import Sequence
+from numbers import Integral
 from typing import Any, Protocol
 
 import numpy as np
@@ -10,6 +11,9 @@ from dask.task_spec import DataNode, Task, TaskRef
 from riemdask.arrays import Array
 from riemdask.engine import execution
 from riemdask.engine.blas import one_blas_thread
+from riemdask.features.base import require
+
+MOST_RESAMPLES = 10**6
 
 
 class Resampler(Protocol):
@@ -19,6 +23,14 @@ class Resampler(Protocol):
 
     def draw(self, start: int, stop: int) -> Array:
         """The statistics of those replicates, on the last axis."""
+
+
+def check_resampling(count: int, seed: int) -> None:
+    require(
+        isinstance(count, Integral) and 19 <= count <= MOST_RESAMPLES,
+        f"n_resamples must be from 19 to {MOST_RESAMPLES:,}, not {count}.",
+    )
+    require(isinstance(seed, Integral) and seed >= 0, "The seed must be a whole number from 0 on.")
 
 
 def _draw(resampler: Resampler, start: int, stop: int) -> Array:

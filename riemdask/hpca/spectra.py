@@ -24,31 +24,20 @@ class PrincipalPower:
     the ends, where a is the Fourier transform of the electrodes under a Hann window.
     """
 
-    rate: float
-    length: int
     regions: Sequence[Sequence[int]]
-    band: tuple[float, float]
+    bins: Array
+    """Consecutive ones, between the zero and the Nyquist frequency."""
     smoothing: int
 
-    @property
-    def bins(self) -> Array:
-        """Those in the band, but never the zero or the Nyquist frequency."""
-        bins = np.arange(1, (self.length + 1) // 2)
-        low, high = np.multiply(self.band, self.length / self.rate)
-        return bins[(bins >= low - 1e-9) & (bins <= high + 1e-9)]
-
-    @property
-    def frequencies(self) -> Array:
-        return self.bins * self.rate / self.length
-
-    def __call__(self, segments: Array) -> Array:
+    def __call__(self, segments: Array, rate: float) -> Array:
         """(segment, channel, sample) to (segment, region, frequency)."""
-        taper, reach = hann(self.length, sym=False), self.smoothing
+        length, reach = segments.shape[2], self.smoothing
+        taper = hann(length, sym=False)
         near = np.arange(self.bins[0] - reach, self.bins[-1] + reach + 1)
-        exists = (near >= 1) & (2 * near < self.length)
+        exists = (near >= 1) & (2 * near < length)
         weights = sliding_window_view(exists, 2 * reach + 1).astype(float)
         weights[:, [0, -1]] /= 2
-        weights *= 2 / (self.rate * taper @ taper) / weights.sum(axis=1, keepdims=True)
+        weights *= 2 / (rate * taper @ taper) / weights.sum(axis=1, keepdims=True)
         # Less its first sample, a flat electrode is exactly 0, which less its mean it need not be.
         centred = np.subtract(segments, segments[..., :1], dtype=float)
         centred -= centred.mean(axis=2, keepdims=True)
@@ -70,14 +59,14 @@ def _largest_squared_singular_value(matrices: Array) -> Array:
     return values.reshape(matrices.shape[:-2])
 
 
-def usable_segments(power: Array) -> Array:
-    """Which segments of one recording (segment, region, frequency) hold a signal in all regions.
+def dropouts(power: Array) -> Array:
+    """Where (segment, region) one recording's power (segment, region, frequency) is no signal's.
 
     Files often end in flat padding, whose log power would outweigh any real difference.
     """
     with np.errstate(divide="ignore", invalid="ignore"):
         levels = np.log(power).mean(axis=2)
-    usable: Array = np.isfinite(levels).all(axis=1)
-    if usable.any():
-        usable &= (levels >= np.median(levels[usable], axis=0) - DROPOUT).all(axis=1)
-    return usable
+    flat: Array = ~np.isfinite(levels)
+    if len(sound := levels[~flat.any(axis=1)]):
+        flat |= levels < np.median(sound, axis=0) - DROPOUT
+    return flat

@@ -1,0 +1,128 @@
+"""From recordings to a report of their hybrid PCA."""
+
+import warnings
+from collections.abc import Mapping, Sequence
+from contextlib import ExitStack
+from typing import Any
+
+import numpy as np
+import pandas as pd
+import xarray as xr
+from sklearn.base import clone
+
+from riemdask.engine.execution import stream
+from riemdask.features.base import require
+from riemdask.hpca.checks import Roster
+from riemdask.hpca.hypotheses import Effect
+from riemdask.hpca.layout import Layout
+from riemdask.hpca.model import EVERYONE, HybridPCA
+from riemdask.report.hpca import HybridReport
+from riemdask.report.outputs import csv_of, inert
+from riemdask.storage.atomic import staged
+from riemdask.storage.models import save_model
+
+
+def check_design(power: xr.DataArray) -> None:
+    """Raise for what no fit can take, before any recording is read."""
+    Layout.of(power)
+    groups = power["group"].values if "group" in power.coords else np.full(len(power), EVERYONE)
+    Roster.of(power["subject"].values, groups)
+
+
+def computed(power: xr.DataArray) -> xr.DataArray:
+    """Log power in memory, without the last segments if a group or condition has only flat ones."""
+    arrays = {"power": power.data, "n_segments": power["n_segments"].data}
+    found = {name: np.empty(array.shape, array.dtype) for name, array in arrays.items()}
+    stream(arrays, lambda name, window, chunk: found[name].__setitem__(window, chunk), "spectra")
+    counts = power["n_segments"].dims, found["n_segments"]
+    power = power.copy(data=found["power"]).assign_coords(n_segments=counts)
+    require(
+        bool(counts[1].any()),
+        "Every segment is flat in some region, as when a region is only the reference electrode. "
+        "Re-reference (--reference average), or choose other regions (--region).",
+    )
+    if "segment" not in power.dims:
+        return power
+    seen = power.isel(region=0, frequency=0).notnull()
+    seen = seen.groupby("group").any() if "group" in seen.coords else seen.any("subject")
+    covered = np.flatnonzero(seen.values.reshape(-1, power.sizes["segment"]).all(axis=0))
+    return power.isel(segment=slice(covered[-1] + 1)) if len(covered) else power
+
+
+def renamed(power: xr.DataArray, dim: str, names: Mapping[str, str]) -> xr.DataArray:
+    """With other names for the groups or the conditions."""
+    if not names:
+        return power
+    present = power[dim].values.astype(str) if dim in power.coords else np.array([])
+    for old in names:
+        have = ", ".join(np.unique(present)) or "none"
+        require(old in present, f"There is no {dim} {old} to name; there are: {have}.")
+    return power.assign_coords({dim: (power[dim].dims, [names.get(n, n) for n in present])})
+
+
+def analyse(power: xr.DataArray, model: HybridPCA, **testing: Any) -> HybridReport:
+    """Fit, and test every effect that the design has."""
+    with warnings.catch_warnings(record=True) as caught:
+        warnings.simplefilter("always")
+        model.fit(power)
+        grouped, repeated = len(model.n_subjects_) > 1, "condition" in power.dims
+        effects: dict[Effect, bool] = {"condition": repeated, "group": grouped}
+        effects["interaction"] = grouped and repeated
+        tests = [model.test(effect, **testing) for effect, present in effects.items() if present]
+        if grouped and repeated:
+            together = clone(model).fit(power, [EVERYONE] * len(power))
+            tests.insert(0, together.test("condition", **testing))
+        icc = model.icc(random_state=testing["random_state"]) if repeated else None
+    notes = list(dict.fromkeys(str(warning.message) for warning in caught))
+    return HybridReport(model, tests, icc, power, [*_described(power), *notes])
+
+
+def _described(power: xr.DataArray) -> list[str]:
+    low, high = power["frequency"].values[[0, -1]]
+    notes = [f"Log principal power of {len(power)} subjects, from {low:g} to {high:g} Hz."]
+    counts = power["n_segments"]
+    for n, name in enumerate(power["condition"].values if "condition" in power.dims else [None]):
+        own = counts if name is None else counts.isel(condition=n)
+        notes.append(
+            ("Usable" if name is None else f"Condition {name}: usable")
+            + f" segments per subject are {own.min():.0f} to {own.max():.0f}"
+            + (
+                f", of the first {power.sizes['segment']}."
+                if "segment" in power.dims
+                else ", averaged."
+            )
+        )
+    return notes
+
+
+def score_table(model: HybridPCA) -> pd.DataFrame:
+    """A row per subject and product of components; within subjects, also per condition."""
+    tables = []
+    for level, name in ("between", "scores_"), ("within", "within_scores_"):
+        if (scores := getattr(model, name, None)) is not None:
+            scores = scores.drop_vars(
+                [c for c in scores.coords if c not in (*scores.dims, "group")]
+            )
+            if "condition" in scores.dims:
+                scores = scores.assign_coords(condition=scores["condition"].astype(str))
+            tables.append(scores.to_dataframe("score").dropna().reset_index().assign(level=level))
+    table = pd.concat(tables)
+    first = [name for name in ("subject", "group", "level", "condition") if name in table]
+    return table[[*first, *table.columns.difference(first, sort=False)]]
+
+
+def write_results(
+    report: HybridReport,
+    pages: Sequence[str],
+    model: str | None,
+    scores: str | None,
+    overwrite: bool,
+) -> None:
+    """No output appears until all are complete."""
+    with ExitStack() as stack:
+        if model:
+            save_model(report.model, stack.enter_context(staged(model, overwrite=overwrite)))
+        if scores:
+            table = csv_of(score_table(report.model).map(inert), index=False)
+            stack.enter_context(staged(scores, overwrite=overwrite)).write_bytes(table)
+        report.write(*pages, overwrite=overwrite)

@@ -1,0 +1,169 @@
+"""A hybrid PCA and its tests as text, as CSV and as a page that needs no other file."""
+
+import base64
+import io
+import math
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, field
+from typing import Any
+
+import pandas as pd
+import xarray as xr
+from matplotlib.figure import Figure
+
+from riemdask.hpca.model import HybridPCA
+from riemdask.meeg.channels import is_standard
+from riemdask.plot import hpca as figures
+from riemdask.plot.hpca_scalp import electrodes, plot_hpca_scalp
+from riemdask.report.outputs import csv_of, inert, page_of, printable, write_outputs
+from riemdask.storage.atomic import Location
+
+LEVEL = 0.05
+
+_MOST_REGIONS, _MOST_CELLS, _MOST_PRODUCTS = 16, 12, 5
+_EFFECTS = {
+    "group": "Between groups",
+    "condition": "Between conditions",
+    "interaction": "Change between conditions, between groups",
+}
+_METHODS = {
+    "permutation": "permutation of a studentised statistic",
+    "rotation": "rotation test, which assumes Gaussian contrasts",
+    "bootstrap": "parametric bootstrap, which rejects too often in small groups",
+    "none": "too few subjects for a valid test",
+}
+
+
+@dataclass(frozen=True)
+class HybridReport:
+    """What a report of hybrid PCA shows."""
+
+    model: HybridPCA
+    tests: Sequence[xr.Dataset] = ()
+    """Results of `HybridPCA.test`."""
+    icc: xr.Dataset | None = None
+    """A result of `HybridPCA.icc`."""
+    power: xr.DataArray | None = None
+    """Data, of which the first subject is shown beside its fit."""
+    notes: Sequence[str] = field(default_factory=tuple)
+
+    def text(self) -> str:
+        """The groups and the adjusted p-values, for a terminal."""
+        tables = [self._groups(), *([self._p_values()] if self.tests else [])]
+        groups, *p_values = (
+            table.rename(index=printable, columns=printable).to_string() for table in tables
+        )
+        findings = "\n".join(map(printable, self._findings()))
+        return "\n\n".join([groups, *(f"Adjusted p-values:\n{p}\n\n{findings}" for p in p_values)])
+
+    def write(self, *paths: Location, overwrite: bool = False) -> None:
+        """Write a page (``.html``) or the tests' table (``.csv``) to each path."""
+        write_outputs(self, paths, FORMATS, overwrite)
+
+    def _each_test(self) -> Iterator[tuple[str, xr.Dataset]]:
+        """Each column of p-values, with a short title."""
+        for result in self.tests:
+            if "group" not in result.dims:
+                yield result.effect, result
+                continue
+            for n, name in enumerate(result.group.values):
+                own = result.isel(group=n, drop=True)
+                attrs = {"groups": [name], "method": result.method.values[n]}
+                yield f"{result.effect} ({name})", own.assign_attrs(attrs)
+
+    def _p_values(self) -> pd.DataFrame:
+        columns = {title: own.p_adjusted.to_series() for title, own in self._each_test()}
+        return pd.DataFrame(columns).map(_number).rename_axis(index=None)
+
+    def _findings(self) -> list[str]:
+        lines = []
+        for _, own in self._each_test():
+            groups = ", ".join(map(str, own.groups))
+            found = own.region.values[own.p_adjusted <= LEVEL].astype(str)
+            outcome = f"{len(found)} of {own.sizes['region']} regions differ at {LEVEL}"
+            if 0 < len(found) < own.sizes["region"]:
+                outcome += f": {', '.join(found)}"
+            if own.method == "none":
+                outcome = "no p-value"
+            lines.append(f"{_EFFECTS[own.effect]} ({groups}): {outcome} ({_METHODS[own.method]}).")
+        return lines
+
+    def _groups(self) -> pd.DataFrame:
+        model, counts = self.model, self.model.n_components_
+        table = pd.DataFrame({"subjects": model.n_subjects_.to_series()})
+        for title, place in figures.cells(counts, "level"):
+            column = f"components {title}".strip()
+            table[column] = [" × ".join(map(str, row)) for row in counts.isel(place).values]
+        table["noise variance"] = model.noise_variance_.to_series().map("{:.3g}".format)
+        if self.icc is not None:
+            ends = self.icc[["icc", "low", "high"]].to_dataframe().map(_number).to_numpy()
+            title = f"intraclass correlation ({self.icc.level:.0%})"
+            table[title] = [f"{value} ({low} to {high})" for value, low, high in ends]
+        return table.rename_axis(index=None).rename(index="group {}".format)
+
+    def _products(self) -> pd.DataFrame:
+        table = self.model.ranking()
+        table = table.groupby([key for key in ("group", "level") if key in table]).head(
+            _MOST_PRODUCTS
+        )
+        shown = {name: table[name].map("{:.0%}".format) for name in ("share", "cumulative")}
+        table = table.assign(**shown, variance=table["variance"].map("{:.3g}".format))
+        return table.rename(columns=lambda name: name.removesuffix("_component")).set_index("group")
+
+    def _figures(self) -> Iterator[tuple[str, Figure]]:
+        model, regions = self.model, self.model.shifts_.region.values[:_MOST_REGIONS]
+        some = f" (the first {_MOST_REGIONS} regions)" * (len(regions) < len(model.shifts_.region))
+        yield "Overall mean", figures.plot_hpca_mean(model)
+        if len(figures.cells(model.shifts_, "group", "condition")) <= _MOST_CELLS:
+            yield f"Shifts from the mean{some}", figures.plot_hpca_shifts(model, regions)
+            yield "Components, with their shares of variance", figures.plot_hpca_components(model)
+            if hasattr(model, "electrodes_"):
+                names = electrodes(model)
+                if len(names) > 3 and all(map(is_standard, names)):
+                    yield "Regional components on the scalp", plot_hpca_scalp(model)
+        if self.power is not None:
+            scores = model.scores_.dropna("subject", how="all")
+            subject, region = scores.subject.values[0], regions[-1]
+            yield "One subject's fit", figures.plot_hpca_fit(model, self.power, subject, region)
+        for result in self.tests:
+            if result.p.notnull().any():
+                first = result.isel(region=slice(_MOST_REGIONS))
+                yield f"{_EFFECTS[result.effect]}{some}", figures.plot_hpca_test(first)
+
+    def _page(self) -> bytes:
+        def encoded(figure: Figure) -> str:
+            figure.savefig(picture := io.BytesIO(), format="png", dpi=90)
+            return base64.b64encode(picture.getvalue()).decode()
+
+        members: Any = getattr(self.model, "electrodes_", None)
+        return page_of(
+            "hpca.html",
+            axes=list(self.model.components_),
+            findings=self._findings(),
+            notes=self.notes,
+            groups=self._groups(),
+            p_values=self._p_values(),
+            level=LEVEL,
+            products=self._products(),
+            regions={} if members is None else members.to_series().to_dict(),
+            figures=[(title, encoded(figure)) for title, figure in self._figures()],
+        )
+
+    def _csv(self) -> bytes:
+        rows = [
+            {"effect": own.effect, "groups": ", ".join(map(str, own.groups)), "method": own.method}
+            | row
+            for _, own in self._each_test()
+            for row in own[["distance", "statistic", "p", "p_adjusted"]]
+            .to_dataframe()
+            .reset_index()
+            .to_dict("records")
+        ]
+        return csv_of(pd.DataFrame(rows).map(inert), index=False)
+
+
+def _number(value: float) -> str:
+    return "-" if math.isnan(value) else f"{value:.3f}" if value >= 0.001 else f"{value:.1g}"
+
+
+FORMATS = {".html": HybridReport._page, ".htm": HybridReport._page, ".csv": HybridReport._csv}
