@@ -1,4 +1,4 @@
-"""Hybrid PCA: its errors on simulated data, and its time and memory. Name a part to run it alone."""
+"""Hybrid PCA: errors on simulated data, time and memory. Name a part to run it alone."""
 
 import resource
 import subprocess

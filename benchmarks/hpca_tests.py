@@ -8,13 +8,14 @@ import dask
 import numpy as np
 
 import riemdask as rd
-from benchmarks.common import row, use_one_core
+from benchmarks.common import row
+from tests.real import FOLDER
 
 
-def p_values(power, method, regions=None, **settings):
+def p_values(power, method, regions=None, effects=None, **settings):
     """By effect, the raw p-values of all regions and groups."""
     model = rd.hpca.HybridPCA(**settings).fit(power)
-    effects = ["group", *["condition", "interaction"] * ("condition" in power.dims)]
+    effects = effects or ["group", *["condition", "interaction"] * ("condition" in power.dims)]
     options = {"method": method, "regions": regions, "n_resamples": 199}
     with dask.config.set(scheduler="synchronous"):
         return {effect: model.test(effect, **options).p.values.ravel() for effect in effects}
@@ -105,9 +106,39 @@ def small(*chosen):
             _show(name, method, rejections(design, n_subjects, method, 500, n_points=16, **options))
 
 
+def shuffled(*chosen):
+    """The mental arithmetic recordings, with groups drawn and conditions swapped at random."""
+    recordings = rd.meeg.open_recordings(FOLDER / "mental_arithmetic")
+    averages = rd.hpca.log_power(recordings, average=True).compute()
+    segments = rd.hpca.log_power(recordings, n_segments=60).compute()
+
+    def results(power, sizes, method, n_sets):
+        random = np.random.default_rng(0)
+        # Only the bootstrap uses the components, which take most of the time.
+        settings = {} if method == "bootstrap" else {"max_components": 1}
+        for _ in range(n_sets):
+            drawn = power[random.permutation(12)[: sum(sizes)]]
+            drawn = drawn.assign_coords(group=("subject", np.repeat([1, 2], sizes)))
+            swapped = drawn.copy(data=[y[random.permutation(2)] for y in drawn.values])
+            within = p_values(swapped, method, effects=["condition"], **settings)
+            yield within | p_values(drawn, method, effects=["group", "interaction"], **settings)
+
+    cases = [
+        (name, power, sizes, method, n_sets)
+        for name, power, n_sets in (("averaged", averages, 500), ("60 segments", segments, 250))
+        for sizes in ([4, 4], [5, 5], [6, 6], [5, 7])
+        for method in _METHODS[: 1 + (sizes == [5, 5])]
+    ]
+    for n, (name, power, sizes, method, n_sets) in enumerate(cases):
+        if not chosen or str(n) in chosen:
+            rates = shares(results(power, sizes, method, n_sets))
+            _show(f"real, {name}, {sizes[0]} + {sizes[1]}", method, rates)
+
+
 if __name__ == "__main__":
-    use_one_core()
     warnings.simplefilter("ignore", rd.BadItemsWarning)
     row("Data", "Method", *_EFFECTS, header=True)
-    for part, *arguments in [sys.argv[1:]] if sys.argv[1:] else [["published"], ["small"]]:
+    for part, *arguments in (
+        [sys.argv[1:]] if sys.argv[1:] else [["published"], ["small"], ["shuffled"]]
+    ):
         globals()[part](*arguments)

@@ -1,7 +1,7 @@
 """The command that analyses a cohort's spectra."""
 
-from dataclasses import dataclass, field
-from typing import Annotated, ClassVar, Literal
+from dataclasses import dataclass, field, replace
+from typing import Annotated, Any, ClassVar, Literal
 
 from typer import Option
 
@@ -39,6 +39,22 @@ class Spectra:
     smoothing: int = field(default=2, doc="Bins on either side, for the spectral matrix.")
     relative: bool = field(default=False, doc="Divide the power by its integral over the band.")
     average: bool = field(default=False, doc="Average the segments: region × frequency only.")
+
+    def of(self, recordings: Any, design: Design) -> Any:
+        if self.event:
+            items = recordings.trials(self.event, self.start, self.start + self.seconds)
+        else:
+            items = recordings.windows(self.seconds, start=self.start, stop=self.stop)
+        return rd.hpca.log_power(
+            items,
+            regions=_pairs(self.region, "--region", "frontal=F3,Fz,F4") or None,
+            group=design.group,
+            condition=None if design.condition.lower() == "none" else design.condition,
+            band=self.band,
+            smoothing=self.smoothing,
+            relative=self.relative,
+            average=self.average,
+        )
 
 
 @dataclass(frozen=True)
@@ -99,30 +115,18 @@ def hpca(
     )
     unfitted.check_settings()
 
-    recordings = opening.open(sources)
-    files = [file for picked in recordings.picked for file in picked.recording.files]
-    check_distinct([*output, *extras], [*files, *filter(None, [opening.table])])
-    if spectra.event:
-        items = recordings.trials(spectra.event, spectra.start, spectra.start + spectra.seconds)
-    else:
-        items = recordings.windows(spectra.seconds, start=spectra.start, stop=spectra.stop)
-    power = rd.hpca.log_power(
-        items,
-        regions=_pairs(spectra.region, "--region", "frontal=F3,Fz,F4") or None,
-        group=design.group,
-        condition=None if design.condition.lower() == "none" else design.condition,
-        band=spectra.band,
-        smoothing=spectra.smoothing,
-        relative=spectra.relative,
-        average=spectra.average,
-    )
-    for dim, names in ("group", design.group_name), ("condition", design.condition_name):
-        power = job.renamed(power, dim, _pairs(names, f"--{dim}-name", "1=rest"))
-    job.check_design(power)
     testing = {"method": analysis.method, "adjust": analysis.adjust, "random_state": analysis.seed}
-    with computing.cluster():
-        report = job.analyse(
-            job.computed(power), unfitted, n_resamples=analysis.resamples, **testing
-        )
-    job.write_results(report, output, model, scores, overwrite)
+    with job.noting_warnings() as warned:
+        recordings = opening.open(sources)
+        files = [file for picked in recordings.picked for file in picked.recording.files]
+        check_distinct([*output, *extras], [*files, *filter(None, [opening.table])])
+        power = spectra.of(recordings, design)
+        for dim, names in ("group", design.group_name), ("condition", design.condition_name):
+            power = job.renamed(power, dim, _pairs(names, f"--{dim}-name", "1=rest"))
+        job.check_design(power)
+        with computing.cluster():
+            power = job.computed(power)
+            report = job.analyse(power, unfitted, n_resamples=analysis.resamples, **testing)
+    noted = replace(report, notes=[*report.notes, *warned])
+    job.write_results(noted, output, model, scores, overwrite)
     print(*map(printable, report.notes), "", report.text(), sep="\n")

@@ -1,4 +1,4 @@
-"""The simulations of hybrid PCA: Scheffler et al. (2020), Campos et al. (2022), and both at once."""
+"""Simulations for hybrid PCA: Scheffler et al. (2020), Campos et al. (2022), and both at once."""
 
 import functools
 from collections.abc import Sequence

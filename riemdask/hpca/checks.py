@@ -90,11 +90,12 @@ def check_masks(masks: list[Array], roster: Roster, layout: Layout) -> None:
         shared = [mask & (mask.sum(axis=1, keepdims=True) > 1) for mask in masks]
         roster.require_pairs([s.any(axis=(1, 2)) for s in shared], " seen in two conditions")
         masks = shared
+    twice = " in two conditions" * layout.is_multilevel
     for name, mask in zip(roster.names, masks, strict=True):
         require(
             mask.shape[2] == 1 or mask.sum(axis=2).max() > 2,
-            f"No subject of group {name} has three segments{' in two conditions' * (mask.shape[1] > 1)}"
-            ", so their covariance is unknown. Average over the segments.",
+            f"No subject of group {name} has three segments{twice}, so their covariance is "
+            "unknown. Average over the segments.",
         )
     absent = [roster.subjects[roster.codes == code][~some] for code, some in enumerate(seen)]
     if len(names := np.concatenate(absent)):

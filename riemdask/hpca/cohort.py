@@ -59,7 +59,8 @@ def with_roles(
     )
     require(
         counts.get("condition", 2) > 1,
-        f"No subject has two values of {condition}, so that it is no condition. Pass it as the group.",
+        f"No subject has two values of {condition}, so that it is no condition. Pass it as "
+        "the group.",
     )
     table = table.sort_values("subject", kind="stable")
     return items[table.index.to_numpy()], table.reset_index(drop=True)
@@ -68,7 +69,7 @@ def with_roles(
 def segment_numbers(table: pd.DataFrame, by_window: bool) -> Array:
     """Each item's place among those of its subject and condition.
 
-    Windows keep the gaps of rejected ones, and further recordings follow the first. Trials count up.
+    Windows keep the gaps of rejected ones, and a recording follows the one before. Trials count up.
     """
     cell = [name for name in ("subject", "condition") if name in table]
     if not by_window:

@@ -1,9 +1,8 @@
 """The fit: three passes over the subjects, and the small sums between them."""
 
 import functools
-import math
 import warnings
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from typing import Any, Protocol
 
 import numpy as np
@@ -12,7 +11,6 @@ from sklearn.exceptions import ConvergenceWarning
 from riemdask.arrays import Array
 from riemdask.engine.collection import Collection
 from riemdask.errors import InputError
-from riemdask.features.base import require
 from riemdask.hpca import checks, marginals, passes
 from riemdask.hpca.layout import Layout
 from riemdask.hpca.likelihood import Design, Likelihood

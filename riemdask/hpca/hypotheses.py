@@ -152,7 +152,7 @@ class Comparison:
         return Flipping(curves, self.n_resamples, self.seed, rotate), method
 
     def _curves(self, groups: Sequence[Group], region: int) -> Array:
-        """(subject, coordinate): curves whose expectation is 0 under the null, whatever the masks."""
+        """(subject, coordinate): curves that average 0 under the null, whatever the masks."""
         part = slice(1) if self.effect == "group" else slice(1, None)
         curves = np.concatenate([g.sketches[self._usable(g), part, region] for g in groups])
         if self.effect != "condition":

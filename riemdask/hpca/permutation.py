@@ -4,7 +4,6 @@ Each resampler holds curves (region, subject, coordinate), and relabels all regi
 there are few relabellings it takes each once, and the p-value is exact.
 """
 
-import functools
 import itertools
 import math
 from collections.abc import Iterator, Sequence
@@ -44,7 +43,8 @@ class Regrouping:
     @property
     def others(self) -> int:
         """The number of groupings besides the true one."""
-        return math.prod(map(math.comb, itertools.accumulate(self.sizes), self.sizes)) - 1
+        totals = itertools.accumulate(self.sizes)
+        return math.prod(map(math.comb, totals, self.sizes, strict=True)) - 1
 
     @property
     def count(self) -> int:

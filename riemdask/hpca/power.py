@@ -146,7 +146,8 @@ def _bins(items: Recordings, band: tuple[float, float]) -> tuple[Array, Array]:
     slowest = min((recording for recording, _ in parts), key=lambda recording: recording.rate)
     require(
         2 * math.floor(high * seconds + 1e-9) < round(seconds * slowest.rate),
-        f"{slowest.name} is sampled at {slowest.rate:g} Hz. End the band below {slowest.rate / 2:g} Hz.",
+        f"{slowest.name} is sampled at {slowest.rate:g} Hz. End the band below "
+        f"{slowest.rate / 2:g} Hz.",
     )
     bins = np.arange(max(1, math.ceil(low * seconds - 1e-9)), math.floor(high * seconds + 1e-9) + 1)
     require(

@@ -1,8 +1,8 @@
 """From recordings to a report of their hybrid PCA."""
 
 import warnings
-from collections.abc import Mapping, Sequence
-from contextlib import ExitStack
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import ExitStack, contextmanager
 from typing import Any
 
 import numpy as np
@@ -60,21 +60,33 @@ def renamed(power: xr.DataArray, dim: str, names: Mapping[str, str]) -> xr.DataA
     return power.assign_coords({dim: (power[dim].dims, [names.get(n, n) for n in present])})
 
 
+@contextmanager
+def noting_warnings() -> Iterator[list[str]]:
+    """Keep the messages of the warnings that are shown, for the report."""
+    messages, show = list[str](), warnings.showwarning
+
+    def note(message: Warning | str, *place: Any, **options: Any) -> None:
+        if str(message) not in messages:
+            messages.append(str(message))
+            show(message, *place, **options)
+
+    with warnings.catch_warnings():
+        warnings.showwarning = note  # type: ignore[assignment]
+        yield messages
+
+
 def analyse(power: xr.DataArray, model: HybridPCA, **testing: Any) -> HybridReport:
     """Fit, and test every effect that the design has."""
-    with warnings.catch_warnings(record=True) as caught:
-        warnings.simplefilter("always")
-        model.fit(power)
-        grouped, repeated = len(model.n_subjects_) > 1, "condition" in power.dims
-        effects: dict[Effect, bool] = {"condition": repeated, "group": grouped}
-        effects["interaction"] = grouped and repeated
-        tests = [model.test(effect, **testing) for effect, present in effects.items() if present]
-        if grouped and repeated:
-            together = clone(model).fit(power, [EVERYONE] * len(power))
-            tests.insert(0, together.test("condition", **testing))
-        icc = model.icc(random_state=testing["random_state"]) if repeated else None
-    notes = list(dict.fromkeys(str(warning.message) for warning in caught))
-    return HybridReport(model, tests, icc, power, [*_described(power), *notes])
+    model.fit(power)
+    grouped, repeated = len(model.n_subjects_) > 1, "condition" in power.dims
+    effects: dict[Effect, bool] = {"condition": repeated, "group": grouped}
+    effects["interaction"] = grouped and repeated
+    tests = [model.test(effect, **testing) for effect, present in effects.items() if present]
+    if grouped and repeated:
+        together = clone(model).fit(power, [EVERYONE] * len(power))
+        tests.insert(0, together.test("condition", **testing))
+    icc = model.icc(random_state=testing["random_state"]) if repeated else None
+    return HybridReport(model, tests, icc, power, _described(power))
 
 
 def _described(power: xr.DataArray) -> list[str]:

@@ -3,7 +3,7 @@
 import mne
 import numpy as np
 
-CHANNELS = "Fp1 F3 Fz F4 C3 Cz C4 T3 P3 Pz P4 O1 O2".split()
+CHANNELS = ["Fp1", "F3", "Fz", "F4", "C3", "Cz", "C4", "T3", "P3", "Pz", "P4", "O1", "O2"]
 
 
 def raw(seed, seconds=12, rate=100, task=False, channels=CHANNELS):
