@@ -133,7 +133,7 @@ def whole(folder):
     with rd.cluster(workers=2):
         with measured("Simulate 1/64 of Brittany alone"):
             part = tiled(region((BRITTANY[0] // 8, BRITTANY[1] // 8)).cube).data
-            part.map_blocks(lambda tile: tile[:1, :1, :1, :1], chunks=(1, 1, 1, 1)).compute()
+            part.map_blocks(lambda tile: tile[:1, :1, :1, :1].copy(), chunks=(1, 1, 1, 1)).compute()
         with measured("Simulate and map Brittany"):
             result = rd.predict_map(model, simulated.cube)
             tally = rd.write_map(result, folder / "brittany.tif", resume="benchmark")

@@ -31,6 +31,14 @@ def motor_imagery():
     )
 
 
+def motor_trials():
+    return rd.meeg.open_recordings(FOLDER / "motor_imagery").trials(["T1", "T2"], 0.5, 2.5)
+
+
+def arithmetic_windows():
+    return rd.meeg.open_recordings(FOLDER / "mental_arithmetic").windows(2, stop=60)
+
+
 def indian_pines():
     """The cube (band, y, x) and its classes."""
     values = np.load(FOLDER / "indian_pines" / "Indian_pines_corrected.npy")

@@ -37,6 +37,16 @@ CASES = [
     (rd.NearestCentroid(), MATRICES),
     (rd.LinearDiscriminant(), VECTORS),
     (rd.KernelDiscriminant(30), VECTORS),
+    (rd.Logistic(), VECTORS),
+    (rd.Ridge(), VECTORS),
+    (rd.DomainIntercept(None), VECTORS),
+    (rd.GOPSA(None), MATRICES),
+    (rd.ReduceRank(3), MATRICES),
+    (rd.LogDiagonal(), MATRICES),
+    (rd.CSP(), MATRICES),
+    (rd.SPoC(), MATRICES),
+    (rd.FilterBank([(0, 20), (10, 45)], rate=100), SIGNALS),
+    (rd.CrossSpectra(10, 30, 0.1, real=True, rate=100), SIGNALS),
 ]
 
 

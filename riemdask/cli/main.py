@@ -10,6 +10,7 @@ import typer
 from typer import Argument, Option
 
 import riemdask as rd
+from riemdask.cli import meeg
 from riemdask.cli.groups import with_groups
 from riemdask.cli.labels import assess, parcels
 from riemdask.cli.options import Computing, MapOutput, Output, Overwrite, check_output
@@ -35,7 +36,7 @@ def _top(
         bool, Option("--version", callback=_show_version, is_eager=True, help="Show the version.")
     ] = False,
 ) -> None:
-    """Map satellite image time series with Riemannian models, on Dask."""
+    """Riemannian models of image time series and M/EEG, on Dask."""
 
 
 @app.command()
@@ -175,6 +176,7 @@ def cluster(
 
 for command in parcels, assess, run, breizhcrops:
     app.command()(command)
+app.add_typer(meeg.app, name="meeg")
 
 
 def _show_warning(message: Warning | str, *_: Any, **__: Any) -> None:

@@ -1,7 +1,7 @@
 """The options of commands that read recordings."""
 
 from dataclasses import dataclass, field
-from typing import TYPE_CHECKING, Annotated, ClassVar, Literal
+from typing import TYPE_CHECKING, Annotated, Any, ClassVar, Literal
 
 from typer import Argument
 
@@ -33,4 +33,5 @@ class Opening:
             if not equals:
                 raise InputError(f"Write --select as NAME=VALUE, such as task=rest, not {name!r}.")
             select.setdefault(name, []).append(value)
-        return rd.meeg.open_recordings(sources, **vars(self) | {"select": select})
+        options: dict[str, Any] = vars(self) | {"select": select}
+        return rd.meeg.open_recordings(sources, **options)

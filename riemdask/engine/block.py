@@ -122,12 +122,17 @@ class Block:
 
     def __add__(self, other: Self) -> Self:
         """The items of both."""
+        return self.followed_by(other)
+
+    def followed_by(self, *others: Self) -> Self:
+        blocks = [self, *others]
         return replace(
             self,
-            values=concatenate([self.values, other.values]),
-            status=np.concatenate([self.status, other.status]),
-            index=np.concatenate([self.index, other.index]),
-            columns={k: np.concatenate([v, other.columns[k]]) for k, v in self.columns.items()},
+            values=concatenate([block.values for block in blocks]),
+            status=np.concatenate([block.status for block in blocks]),
+            index=np.concatenate([block.index for block in blocks]),
+            columns={k: np.concatenate([b.columns[k] for b in blocks]) for k in self.columns},
+            note=next(filter(None, (block.note for block in blocks)), ""),
         )
 
 

@@ -12,13 +12,14 @@ from typing import Any, Self
 import dask
 import dask.array as da
 import numpy as np
+from dask.core import flatten
 from dask.layers import ArraySliceDep
 
 from riemdask.arrays import AnyArray, Array
 from riemdask.engine import scratch
 from riemdask.engine.blas import one_blas_thread
 from riemdask.engine.block import Block
-from riemdask.engine.execution import Window
+from riemdask.engine.execution import Window, optimized, run
 from riemdask.engine.planning import whole_items
 from riemdask.engine.reduction import fold_batches, tree_reduce
 from riemdask.errors import InputError
@@ -137,6 +138,18 @@ class Collection:
         blocks = self._each(partial(_apply, self.steps, None), "keep")
         with scratch.keep(blocks, self.nbytes) as source:
             yield type(self)(source, self.shape, self.template)
+
+    def gathered(self) -> Self:
+        """Run the steps, and bring all items into this process."""
+        if isinstance(self.source, Block):
+            return type(self)(_apply(self.steps, None, self.source), self.shape)
+        blocks = self._each(partial(_apply, self.steps, None), "gather")
+        found = dict.fromkeys(flatten(blocks.__dask_keys__()), self.empty)
+        run(optimized(blocks), list(found), found.__setitem__, "estimating")
+        block = Block.followed_by(*found.values())
+        return type(self)(
+            block[np.argsort(block.index)] if len(self.shape) > 1 else block, self.shape
+        )
 
     def result(self, consequence: str | None = "have no result") -> tuple[Any, AnyArray]:
         """The values and the status, on the item axes, lazy if the input is.

@@ -56,6 +56,30 @@ def match_names(wanted: Sequence[str], present: Sequence[str], owner: str) -> li
     return [found[0] for found in places]
 
 
+def frequencies_of(data: Any) -> list[Any] | None:
+    """The names along the dimension `frequency` of matrices that have one."""
+    if not (isinstance(data, xr.DataArray) and "frequency" in data.dims and data.ndim > 2):
+        return None
+    names: list[Any] = data["frequency"].to_numpy().tolist()
+    return names
+
+
+def with_frequencies(data: Any, wanted: Sequence[Any] | None) -> Any:
+    """The matrices of the wanted frequencies, in their order, and one status for all of them."""
+    if not wanted:
+        return data
+    if not (present := frequencies_of(data)):
+        raise InputError(
+            "The model was fitted on a filter bank. Pass a DataArray with its 'frequency'."
+        )
+    if present != wanted:
+        places = match_names([*map(str, wanted)], [*map(str, present)], "The filter bank")
+        data = data.isel(frequency=places)
+    if "status" in data.coords and "frequency" in data["status"].dims:
+        data = data.assign_coords(status=data["status"].variable.max("frequency"))
+    return data
+
+
 @dataclass(frozen=True)
 class Frame:
     """An input with its item axes first, and what its results must carry."""

@@ -9,6 +9,8 @@ import xarray as xr
 from riemdask.arrays import AnyArray
 from riemdask.errors import InputError
 
+_DIMS = {2: ("feature",), 3: ("channel", "sample"), 4: ("frequency", "channel", "channel2")}
+
 
 def as_items(
     array: AnyArray, *, channels: Sequence[str] | None = None, dates: Any = None, **coords: Any
@@ -18,8 +20,8 @@ def as_items(
     Parameters
     ----------
     array
-        Signals (item, channel, sample), matrices (item, p, p) or vectors (item, feature). The
-        result serves as either of the first two.
+        Signals (item, channel, sample) or matrices (item, p, p), as either of which the result
+        serves; vectors (item, feature); or a filter bank (item, frequency, p, p).
     channels
         Names, by which models match channels.
     dates
@@ -27,9 +29,9 @@ def as_items(
     **coords
         One value per item, such as ``subject=subjects``.
     """
-    if np.ndim(array) not in (2, 3):
-        raise InputError(f"Expected 2 or 3 axes with the items first, not shape {np.shape(array)}.")
-    dims = ("item", "channel", "sample") if np.ndim(array) == 3 else ("item", "feature")
+    if np.ndim(array) not in _DIMS:
+        raise InputError(f"Expected 2 to 4 axes with the items first, not shape {np.shape(array)}.")
+    dims = ("item", *_DIMS[np.ndim(array)])
     labels: dict[str, Any] = {name: ("item", np.asarray(values)) for name, values in coords.items()}
     if channels is not None:
         labels["channel"] = list(channels)

@@ -24,6 +24,25 @@ def memory_budget() -> int:
     return int(dask.utils.parse_bytes(dask.config.get("riemdask.memory", "512MiB")))
 
 
+def persisted[T](array: T) -> T:
+    """A lazy array with its chunks computed, if they fit in the budget or a cluster holds them."""
+    lazy: Any = array
+    if not dask.is_dask_collection(lazy):
+        return array
+    held: T = (
+        lazy.persist() if lazy.nbytes <= memory_budget() or execution.current_client() else lazy
+    )
+    return held
+
+
+def at_hand(array: Any) -> Any:
+    """An array in this process, if it fits in the budget; else `persisted`."""
+    if dask.is_dask_collection(array) and array.nbytes <= memory_budget():
+        execution.trusted_client()
+        return array.compute()
+    return persisted(array)
+
+
 def _load(path: Path) -> Any:
     # Written a moment ago by this process, in a directory that only its user can open.
     return pickle.loads(path.read_bytes())

@@ -5,7 +5,7 @@ from abc import ABC, abstractmethod
 from collections.abc import Iterator
 from contextlib import contextmanager
 from functools import partial
-from typing import Any, Self
+from typing import Any, ClassVar, Self
 
 import numpy as np
 from sklearn.base import BaseEstimator, TransformerMixin
@@ -15,8 +15,9 @@ from sklearn.utils.validation import check_is_fitted
 from riemdask.arrays import AnyArray, Array
 from riemdask.engine.block import Block
 from riemdask.engine.collection import Collection
-from riemdask.engine.frame import SIGNALS, Frame
+from riemdask.engine.frame import SIGNALS, Frame, frequencies_of, with_frequencies
 from riemdask.errors import InputError
+from riemdask.geometry.banded import Banded
 from riemdask.geometry.metrics import space_of
 from riemdask.geometry.space import Space, Stack
 from riemdask.stats.centres import scaled_space
@@ -117,6 +118,8 @@ class OnSpace(Estimator):
 
     metric: str | Space
     space_: Space | None = None
+    joins_bands: ClassVar[bool] = True
+    """Whether the matrices of a filter bank make one point together."""
 
     @property
     def space(self) -> Space:
@@ -125,6 +128,8 @@ class OnSpace(Estimator):
     def _learn_space(self, X: Any) -> Frame:
         """Choose the space of the training points, and take them apart."""
         self.space_ = space_of(self.metric, X)
+        if self.joins_bands and len(self.space_.dims) == 2 and (bands := frequencies_of(X)):
+            self.space_ = Banded(self.space_, bands)
         return self.frame(X)
 
     @contextmanager
@@ -142,7 +147,8 @@ class OnSpace(Estimator):
         return self.space.dims
 
     def frame(self, X: Any) -> Frame:
-        return frame_of(X, self.space)
+        bands = self.space.frequencies if isinstance(self.space, Banded) else None
+        return frame_of(with_frequencies(X, bands), self.space)
 
     def _flag_other_units(self, block: Block, typical: Stack) -> Block:
         sizes, expected = self.space.magnitude(block.values), self.space.magnitude(typical)

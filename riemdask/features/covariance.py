@@ -175,7 +175,7 @@ def shrunk_moments(block: Block, method: str, center: bool) -> Block:
     moments = sample_moments(block.values, block.nodata, center, method != "sample")
     block = flag_degenerate(block, moments.count, 1 + center, moments.trace)
     if rule := SHRINKAGE[method]:
-        _shrink(moments.covariance, rule(moments, block.values.shape[1]), moments.trace)
+        shrink_by(moments.covariance, rule(moments, block.values.shape[1]), moments.trace)
     return block.holding(Points({"location": moments.mean, "scatter": moments.covariance}))
 
 
@@ -186,6 +186,17 @@ def flag_degenerate(block: Block, counts: Array, fewest: int, powers: Array) -> 
     return block.flag(~np.isfinite(powers), Status.INVALID_POINT, "values overflow")
 
 
-def _shrink(matrices: Array, shrinkage: Array, traces: Array) -> None:
-    matrices *= (1 - shrinkage)[:, None, None]
-    np.einsum("nii->ni", matrices)[:] += (shrinkage * traces / matrices.shape[1])[:, None]
+def shrink_by(matrices: Array, shrinkage: Array, traces: Array | None = None) -> None:
+    """X ↦ (1 − ρ) X + ρ (tr X / p) I, in place."""
+    diagonals = np.einsum("...ii->...i", matrices)
+    traces = diagonals.sum(axis=-1).real if traces is None else traces
+    matrices *= (1 - shrinkage)[..., None, None]
+    diagonals += (shrinkage * traces / matrices.shape[-1])[..., None]
+
+
+def shrink_oas(matrices: Array, counts: Array) -> None:
+    """Shrink sample covariances of `counts` samples, in place."""
+    traces = np.einsum("...ii->...", matrices).real
+    squares = np.vecdot(matrices, matrices).real.sum(axis=-1)
+    concentration = squares / np.where(traces > 0, traces, 1) ** 2
+    shrink_by(matrices, oas_shrinkage(counts, matrices.shape[-1], concentration), traces)

@@ -9,6 +9,7 @@ from riemdask.arrays import AnyArray
 from riemdask.engine.block import Block
 from riemdask.engine.frame import Frame
 from riemdask.features.base import OnSpace, Transformer
+from riemdask.geometry.banded import Banded
 from riemdask.geometry.space import Point, Space, as_features, from_features
 from riemdask.stats.centres import group_centres
 from riemdask.stats.screening import checked_weights, flag_failures, have_nan
@@ -19,7 +20,8 @@ class TangentSpace(OnSpace, Transformer):
 
     For ``"riemann"``: the upper triangle of log(M^−½ X M^−½), row by row, with off-diagonal
     entries times √2 (Barachant, Bonnet, Congedo and Jutten 2012). Under every metric a vector's
-    norm is the distance from X to M, and complex coordinates are split into real ones.
+    norm is the distance from X to M, and complex coordinates are split into real ones. Each
+    `frequency` of a filter bank has its own mean, and their vectors follow one another.
 
     Parameters
     ----------
@@ -59,6 +61,8 @@ class TangentSpace(OnSpace, Transformer):
         frame = Frame.of(X, ("feature",)).matched(None, as_features(like).size)
         step = partial(_exp, self.space, self.reference_, like)
         axes = {dim: self.channels_ if "channel" in dim else None for dim in self.space.dims}
+        if isinstance(self.space, Banded):
+            axes["frequency"] = self.space.frequencies
         return frame.wrap(frame.collect().map(step).result(), self.space.dims, axes)
 
     def _axes(self, frame: Frame) -> dict[str, list[str] | None]:

@@ -99,6 +99,14 @@ def relative_eigenvalues(points: Array, others: Array) -> Array:
     return spectral.eigenvalues(halves @ adjoint(halves))
 
 
+def coth_gains(logs: Array) -> Array:
+    """x coth x for x = (l_i − l_j)/2, from log eigenvalues (n, p)."""
+    halves = logs / 2
+    gaps = np.maximum(abs(halves[:, :, None] - halves[:, None, :]), 1e-6)
+    gains: Array = gaps / np.tanh(gaps)
+    return gains
+
+
 class _Hessian:
     """ξ ↦ mean V[(VᴴξV) ∘ G]Vᴴ, where W X Wᴴ = V diag(exp l) Vᴴ.
 
@@ -109,9 +117,8 @@ class _Hessian:
     def __init__(self, sample: Array, weights: Array, centre: Array) -> None:
         self.whitener = whitener_of(centre)
         values, vectors = spectral.eigh(sample, self.whitener)
-        halves = spectral.floored_logs(values).astype(np.float32) / 2
-        gaps = np.maximum(abs(halves[:, :, None] - halves[:, None, :]), 1e-6)
-        self.gains = gaps / np.tanh(gaps) * weights.astype(np.float32)[:, None, None]
+        logs = spectral.floored_logs(values).astype(np.float32)
+        self.gains = coth_gains(logs) * weights.astype(np.float32)[:, None, None]
         single = np.complex64 if vectors.dtype.kind == "c" else np.float32
         self.rows = np.ascontiguousarray(adjoint(vectors), single)
         self.columns = np.ascontiguousarray(adjoint(self.rows))

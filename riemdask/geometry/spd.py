@@ -71,7 +71,7 @@ class PositiveDefinite(Space):
         if (found := rank(point)) == len(point):
             return "a matrix is not positive definite: it has a negative eigenvalue"
         return (
-            f"a matrix has rank {found} of {len(point)}; drop redundant channels, "
+            f"a matrix has rank {found} of {len(point)}; put ReduceRank first, "
             "or shrink with Covariance(method='oas')"
         )
 

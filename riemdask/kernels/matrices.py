@@ -7,6 +7,7 @@ lane. Unlike Numba's arrays, these have no negative indices to test for and are 
 import operator
 from typing import Any
 
+import numpy as np
 from llvmlite import ir
 from numba import types
 from numba.core import cgutils
@@ -19,6 +20,7 @@ from numba.extending import (
     type_callable,
 )
 
+from riemdask.arrays import Array
 from riemdask.kernels.lanes import WIDTH, lane, widen
 
 type Matrix = Any
@@ -76,19 +78,35 @@ def lane_matrix(_: Any, rows: Any, columns: Any) -> Any:
     return MatrixType(lane)(types.intp, types.intp), emit
 
 
+def aligned_zeros(rows: int, columns: int) -> Array:
+    """An array that `in_lanes` can view, if `columns` is a multiple of `WIDTH`."""
+    memory = np.zeros(rows * columns + WIDTH)
+    return memory[-memory.ctypes.data % _ALIGNMENT // 8 :][: rows * columns].reshape(rows, columns)
+
+
 @intrinsic
 def scalars(_: Any, array: Any) -> Any:
     """View a C-ordered 2-D float64 array as a matrix."""
+    return _view(array, types.float64, 1)
 
+
+@intrinsic
+def in_lanes(_: Any, array: Any) -> Any:
+    """View rows of `aligned_zeros` as a matrix of lanes."""
+    return _view(array, lane, WIDTH)
+
+
+def _view(array: Any, element: Any, width: int) -> Any:
     def emit(context: Any, builder: Any, signature: Any, args: Any) -> Any:
         source = context.make_array(array)(context, builder, args[0])
         if context.enable_nrt:
             context.nrt.incref(builder, array, args[0])
         rows, columns = cgutils.unpack_tuple(builder, source.shape)
+        columns = builder.udiv(columns, columns.type(width))
         sizes = rows, columns, columns, rows.type(1)
         return _build(context, builder, signature.return_type, source.meminfo, source.data, *sizes)
 
-    return MatrixType(types.float64)(array), emit
+    return MatrixType(element)(array), emit
 
 
 @intrinsic

@@ -7,20 +7,24 @@ from functools import partial
 from typing import Any, Self
 
 import numpy as np
+import pandas as pd
 
 from riemdask.arrays import AnyArray, Array
 from riemdask.engine.block import Block
 from riemdask.engine.collection import Collection
 from riemdask.engine.frame import Frame
 from riemdask.features.base import OnSpace, Transformer, require
-from riemdask.geometry.space import Point, Space
+from riemdask.geometry.space import Point, Space, as_features, from_features
 from riemdask.geometry.spd import PositiveDefinite
+from riemdask.learn import rotation
+from riemdask.learn.domains import Domain, domain_names
 from riemdask.points import map_parts, parts_of, stack
 from riemdask.stats.centres import TOLERANCE, Centre, group_centres
 from riemdask.stats.screening import encode, screen
 from riemdask.status import Status
 
-_METHODS = ("zscore", "recenter", "rescale")
+_ROTATIONS = ("paired", "unpaired")
+_METHODS = ("zscore", "recenter", "rescale", *_ROTATIONS)
 # The points of a larger cube are estimated again in each pass, so there should be few passes.
 _MOST_KEPT, _NEAR_ENOUGH = 2**30, 0.01
 
@@ -36,7 +40,11 @@ class Align(OnSpace, Transformer):
 
     - ``"zscore"``: X ↦ D^−½ X D^−½ with D = diag X, each matrix alone;
     - ``"recenter"``: X ↦ M^−½ X M^−½, so that the mean becomes I;
-    - ``"rescale"``: re-center, then X ↦ X^(1/s), so that the dispersion becomes 1.
+    - ``"rescale"``: re-center, then X ↦ X^(1/s), so that the dispersion becomes 1;
+    - ``"paired"``: re-scale, then rotate the tangent vectors so that they best match those of the
+      same subjects in the reference domain;
+    - ``"unpaired"``: re-scale, then turn them onto their principal axes. This does harm unless
+      those axes are distinct and mean the same in all domains.
 
     A domain seen in `fit` keeps its statistics. Any other is aligned on its own, over all its
     items: `transform` then computes at once. Each `frequency` of a filter bank is aligned apart.
@@ -46,11 +54,15 @@ class Align(OnSpace, Transformer):
     ----------
     method
     domain
-        The coordinate that names each item's domain. Without one, the input of each call is one
-        new domain, unless the call is given `domains`.
+        The coordinate that names each item's domain, or several: ``("subject", "session")``.
+        Without one, the input of each call is one new domain, unless the call is given `domains`.
     metric
         The name of a metric, or a `Space`. Other spaces than SPD are re-centered by two geodesic
         reflections, which is an isometry wherever the space is symmetric.
+    reference
+        For rotations: the training domain that the others are turned towards; the first by default.
+    pair
+        For ``"paired"``: the coordinate that matches items across domains; by default their order.
 
     Attributes
     ----------
@@ -60,12 +72,22 @@ class Align(OnSpace, Transformer):
         Of each domain, and within it each frequency.
     """
 
+    joins_bands = False
+
     def __init__(
-        self, method: str = "recenter", domain: str | None = None, metric: str | Space = "auto"
+        self,
+        method: str = "recenter",
+        domain: Domain = None,
+        metric: str | Space = "auto",
+        *,
+        reference: Any = None,
+        pair: str | None = None,
     ) -> None:
         self.method = method
         self.domain = domain
         self.metric = metric
+        self.reference = reference
+        self.pair = pair
 
     def frame(self, X: Any) -> Frame:
         require(
@@ -80,6 +102,7 @@ class Align(OnSpace, Transformer):
     def fit(self, X: AnyArray, y: Any = None, domains: Any = None) -> Self:
         """Find the statistics of all domains and frequencies, in the same passes."""
         frame = self._learn_space(X)
+        self.check_targets(X, y)
         if self.method != "zscore":
             names, bands, groups = self._groups(frame, domains)
             table = self._measure(frame.collect(group=groups), names, bands, known={})
@@ -88,19 +111,41 @@ class Align(OnSpace, Transformer):
             self.domains_, self.frequencies_, self.centres_ = names, bands, centres
             self.dispersions_ = np.array([dispersion for _, dispersion in table.values()])
             self.target_ = self.space.origin(middle)
+            if self.method in _ROTATIONS:
+                self._anchor(frame, groups, table)
+                turns = self._turns(frame, groups, table, known={})
+                self.rotations_ = np.array([turns[group] for group in table])
         self._learn_channels(frame)
         return self
 
+    def check_targets(self, X: AnyArray, y: Any) -> None:
+        """Raise if the targets differ only between the domains, which aligning would erase."""
+        frame = self.frame(X)
+        if (
+            y is None
+            or not self.domain
+            or self.method == "zscore"
+            or np.shape(y) != frame.shape[:1]
+        ):
+            return
+        names = domain_names(frame, self.domain).reshape(len(y), -1)[:, 0]
+        spread = pd.Series(np.asarray(y)).groupby(names).agg(["nunique", "size"])
+        require(
+            len(spread) < 2 or spread["nunique"].max() > 1 or spread["size"].max() < 2,
+            f"The target is constant within each {self.domain}, so aligning those would erase it. "
+            "Align a larger domain, such as the site, or none.",
+        )
+
     def fit_transform(self, X: AnyArray, y: Any = None, domains: Any = None) -> AnyArray:
         """`fit`, then align the same items; lazily if they are lazy."""
-        return self.fit(X, domains=domains)._align(X, domains, fitted=True)
+        return self.fit(X, y, domains)._align(X, domains, fitted=True)
 
     def transform(self, X: AnyArray, domains: Any = None) -> AnyArray:
         """Align each item with its domain's statistics."""
         return self._align(X, domains, fitted=False)
 
     def _align(self, X: AnyArray, domains: Any, fitted: bool) -> AnyArray:
-        frame, table, groups = self._matched(X), {}, None
+        frame, table, groups, turns = self._matched(X), {}, None, {}
         if self.method != "zscore":
             names, bands, groups = self._groups(frame, domains)
             require(
@@ -108,18 +153,24 @@ class Align(OnSpace, Transformer):
                 "Align was fitted with domains, and is given none. Pass domains=, or let them "
                 "travel as a coordinate: Align(domain='subject') and as_items(X, subject=...).",
             )
-            known = self._known(names, bands) if fitted or self.domains_ is not None else {}
+            stored = self._stored(names, bands) if fitted or self.domains_ is not None else {}
+            known = {group: (self.centres_[n], self.dispersions_[n]) for group, n in stored.items()}
             table = self._measure(frame.collect(group=groups), names, bands, known)
-        result, axes = (
-            frame.collect(group=groups).map(self._using(table).apply).result(),
-            self._axes(frame),
-        )
+            if self.method in _ROTATIONS:
+                require(
+                    bands == self.frequencies_, "Pass the frequencies of the fit, in their order."
+                )
+                turns = {group: self.rotations_[n] for group, n in stored.items()}
+                turns = self._turns(frame, groups, table, turns)
+        result = frame.collect(group=groups).map(self._using(table, turns).apply).result()
+        axes = self._axes(frame)
         return frame.wrap(result, tuple(axes), axes)
 
     def for_pixels(self, points: Collection) -> Self:
         """A copy for the pixels of a map, whose column "group" holds their zones, if any."""
         if self.method == "zscore":
             return self._using({})
+        require(self.method not in _ROTATIONS, "Maps take no rotation. Choose 'recenter'.")
         keep = points.nbytes <= _MOST_KEPT
         tolerance = TOLERANCE if keep else _NEAR_ENOUGH
         centres = group_centres(points, self.space, tolerance, warn=False, keep=keep)
@@ -144,23 +195,81 @@ class Align(OnSpace, Transformer):
                 unknown[members.index] = True
                 continue
             centre, dispersion = self._table[group]
-            factor = dispersion**-0.5 if self.method == "rescale" else 1.0
+            factor = dispersion**-0.5 if self.method != "recenter" else 1.0
             moved = space.align(members.values, centre, self.target_, factor)
+            if group in self._rotations:
+                vectors = space.log(moved, self.target_)
+                turned = as_features(vectors) @ self._rotations[group]
+                moved = space.exp(from_features(turned, vectors), self.target_)
             for whole, part in zip(parts_of(aligned), parts_of(moved), strict=True):
                 whole[members.index] = part
         return block.flag(unknown, Status.NO_DOMAIN).holding(aligned)
 
-    def _using(self, table: _Table) -> Self:
+    def _using(self, table: _Table, rotations: dict[int, Array] | None = None) -> Self:
         bound = copy.copy(self)
-        bound._table = table
+        bound._table, bound._rotations = table, rotations or {}
         return bound
+
+    def _vectors(self, block: Block) -> Block:
+        moved = self.apply(block)
+        return moved.holding(as_features(self.space.log(moved.values, self.target_)))
+
+    def _pairs(self, frame: Frame, groups: Array) -> Array:
+        return frame.per_item(self.pair, "pairs") if self.pair else rotation.places_within(groups)
+
+    def _anchor(self, frame: Frame, groups: Array | None, table: _Table) -> None:
+        """Keep what other domains are turned towards."""
+        listed, bands = _listed(self.domains_), len(self.frequencies_)
+        require(
+            self.reference is None or self.reference in listed,
+            f"The reference {self.reference!r} is no training domain. Choose among {listed[:10]}.",
+        )
+        first = 0 if self.reference is None else listed.index(self.reference) * bands
+        groups = np.zeros(frame.shape, int) if groups is None else groups
+        own, step = range(first, first + bands), self._using(table)._vectors
+        if self.method == "unpaired":
+            axes = rotation.principal_axes(frame.collect(group=groups).map(step))
+            self.anchors_ = np.array([axes[group] for group in own])
+            return
+        keys = self._pairs(frame, groups)
+        self.pairs_ = encode(keys[groups == first], "pairs")[0]
+        require(
+            len(self.pairs_) == np.count_nonzero(groups == first),
+            f"The reference domain has one {self.pair} twice. Pair by a coordinate that is unique.",
+        )
+        items = frame.collect(group=groups, pair=np.searchsorted(self.pairs_, keys))
+        self.anchors_ = rotation.rows_by_pair(items.map(step), own, len(self.pairs_))
+
+    def _turns(
+        self, frame: Frame, groups: Array | None, table: _Table, known: dict[int, Array]
+    ) -> dict[int, Array]:
+        """`known`, with the rotations of all the other groups."""
+        if not (new := {group: table[group] for group in table.keys() - known.keys()}):
+            return known
+        groups = np.zeros(frame.shape, int) if groups is None else groups
+        step, anchors = self._using(new)._vectors, self.anchors_
+        if self.method == "unpaired":
+            axes = rotation.principal_axes(frame.collect(group=groups).map(step))
+            return known | {g: rotation.unpaired(axes[g], anchors[g % len(anchors)]) for g in new}
+        keys = self._pairs(frame, groups)
+        pairs = np.where(np.isin(keys, self.pairs_), np.searchsorted(self.pairs_, keys), -1)
+        for group in new:
+            matched = pairs[groups == group] >= 0
+            require(
+                matched.any() if self.pair else len(matched) == len(self.pairs_),
+                "A domain's items do not match those of the reference. Name the coordinate that "
+                "they share with pair=, or choose 'rescale', which needs no pairs.",
+            )
+        return known | rotation.paired(frame.collect(group=groups, pair=pairs).map(step), anchors)
 
     def _axes(self, frame: Frame) -> dict[str, list[str] | None]:
         return {dim: frame.channels if "channel" in dim else None for dim in frame.dims}
 
     def _groups(self, frame: Frame, domains: Any) -> tuple[Array | None, list[Any], Array | None]:
         """The domains' names, the frequencies, and each item's group: domain, then frequency."""
-        domains = self.domain if domains is None else domains
+        if domains is None and self.domain is not None:
+            domains = self.domain
+            domains = domains if isinstance(domains, str) else domain_names(frame, domains)
         bands: list[Any] = [None]
         within: Any = 0
         if frame.labelled is not None and "frequency" in frame.item_dims:
@@ -178,16 +287,14 @@ class Align(OnSpace, Transformer):
         names, codes = encode(frame.per_item(domains, "domains"), "domains")
         return names, bands, codes * len(bands) + within
 
-    def _known(self, names: Array | None, bands: list[Any]) -> _Table:
+    def _stored(self, names: Array | None, bands: list[Any]) -> dict[int, int]:
+        """For each group that the fit has seen, the place of its statistics."""
+
         def keys(names: Array | None, bands: list[Any]) -> list[tuple[Any, Any]]:
             return [(name, band) for name in _listed(names) for band in bands]
 
         stored = {key: n for n, key in enumerate(keys(self.domains_, self.frequencies_))}
-        return {
-            group: (self.centres_[stored[key]], self.dispersions_[stored[key]])
-            for group, key in enumerate(keys(names, bands))
-            if key in stored
-        }
+        return {group: stored[key] for group, key in enumerate(keys(names, bands)) if key in stored}
 
     def _measure(
         self, points: Collection, names: Array | None, bands: list[Any], known: _Table

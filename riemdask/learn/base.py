@@ -24,6 +24,23 @@ MAX_CLASSES = 10_000
 UNFAMILIAR = "unfamiliar"
 
 
+class OnVectors(Estimator):
+    """An estimator whose items are real vectors."""
+
+    @property
+    def item_dims(self) -> tuple[str, ...]:
+        return ("feature",)
+
+    def frame(self, X: Any) -> Frame:
+        frame = super().frame(X)
+        matrices = frame.labelled is not None and "channel2" in frame.labelled.dims
+        require(
+            frame.values.dtype.kind != "c" and not matrices,
+            f"{type(self).__name__} takes real vectors. Put TangentSpace before it.",
+        )
+        return frame
+
+
 class Labeller(Estimator):
     """An estimator that gives each item one of its `classes_`."""
 

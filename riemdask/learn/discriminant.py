@@ -17,10 +17,10 @@ from riemdask.arrays import AnyArray, Array
 from riemdask.engine.block import Block
 from riemdask.engine.frame import Frame
 from riemdask.engine.reduction import Sample, uniform
+from riemdask.features.bands import flag_missing
 from riemdask.features.base import require
 from riemdask.features.covariance import oas_shrinkage
-from riemdask.geometry.space import are_finite
-from riemdask.learn.base import Classifier, ClassWeight
+from riemdask.learn.base import Classifier, ClassWeight, OnVectors
 from riemdask.stats.moments import Moments
 from riemdask.stats.screening import encode, usable
 from riemdask.status import Status, Tally
@@ -30,7 +30,7 @@ _FOLDS, _ALL = 3, -1
 _SAMPLE = 4096
 
 
-class Discriminant(Classifier):
+class Discriminant(OnVectors, Classifier):
     """Scores that are affine in some features of the vectors, calibrated on held-out groups.
 
     The first pass draws samples, from which the features are prepared. The second sums the moments
@@ -60,19 +60,9 @@ class Discriminant(Classifier):
     def _learn_from(self, held_out: Block) -> None:
         """Learn from the columns that `_raw_scores` gave to held-out items."""
 
-    @property
-    def item_dims(self) -> tuple[str, ...]:
-        return ("feature",)
-
     def frame(self, X: Any) -> Frame:
         self._check()
-        frame = super().frame(X)
-        matrices = frame.labelled is not None and "channel2" in frame.labelled.dims
-        require(
-            frame.values.dtype.kind != "c" and not matrices,
-            f"{type(self).__name__} takes real vectors. Put TangentSpace before it.",
-        )
-        return frame
+        return super().frame(X)
 
     def fit(self, X: AnyArray, y: Any, sample_weight: Any = None) -> Self:
         """Fit in two passes. Items with the same `group` coordinate are held out together."""
@@ -88,7 +78,7 @@ class Discriminant(Classifier):
         items = frame.collect(label=codes, weight=weights, fold=self._folds(frame))
 
         model = copy.copy(self)  # A fit that fails leaves this estimator as it was.
-        with items.map(_flag_missing).kept() as kept:
+        with items.map(flag_missing).kept() as kept:
             tally, spread, even, tilted = kept.reduce(partial(model._survey, odds))
             tally.require_some()
             tally.warn("are left out")
@@ -234,7 +224,3 @@ class LinearDiscriminant(Discriminant):
         within[np.diag_indices(n_features)] += shrinkage * trace / n_features
         coef = scipy.linalg.cho_solve(scipy.linalg.cho_factor(within), offsets)
         return coef, np.log(shares) - centre @ coef - np.vecdot(offsets.T, coef.T) / 2
-
-
-def _flag_missing(block: Block) -> Block:
-    return block.flag(~are_finite(block.values), Status.NO_DATA)

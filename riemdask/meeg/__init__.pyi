@@ -1,2 +1,10 @@
+from .cohorts import open_cohort as open_cohort
+from .cohorts import write_cohort as write_cohort
+from .decoder import Decoder as Decoder
+from .evaluation import Evaluation as Evaluation
+from .evaluation import evaluate as evaluate
+from .models import classifier as classifier
+from .models import regressor as regressor
 from .opening import open_recordings as open_recordings
 from .recordings import Recordings as Recordings
+from .topography import patterns as patterns

@@ -17,7 +17,7 @@ from riemdask.meeg.files import Recording
 from riemdask.meeg.listing import recordings_in
 from riemdask.meeg.recordings import Recordings
 from riemdask.meeg.signal import Picked
-from riemdask.meeg.subjects import coordinate_name, identify, with_participants, with_table
+from riemdask.meeg.subjects import coordinate_name, identify, unmixed, with_participants, with_table
 from riemdask.storage.atomic import Location
 from riemdask.storage.cells import spelling_key
 
@@ -49,7 +49,7 @@ def open_recordings(
         tree's participants.tsv is read by itself.
     pattern
         How paths end, such as ``"{site}/{subject}_{condition}"``; each field becomes a coordinate.
-        Names like sub-01_ses-2, S001R06 and Subject00_1 need none. Otherwise each file is a subject.
+        Names like sub-01_ses-2, S001R06 and Subject00_1 need none; of others, each is a subject.
     select
         Keep only the recordings with these coordinates, such as ``{"task": "rest"}``.
     channels
@@ -64,15 +64,14 @@ def open_recordings(
     require(reference in (None, "average"), "reference must be None or 'average'.")
     found, rows = _listed(sources, pattern)
     rows = with_participants(rows, [s if isinstance(s, Path) else None for s in found])
-    rows = _selected(_unmixed(rows if table is None else with_table(rows, table)), select or {})
+    rows = _selected(unmixed(rows if table is None else with_table(rows, table)), select or {})
     headers = {n: Recording.of(found[n], _name(found[n], n)) for n in rows.index}
     # The later parts of a split FIF file are read through the first.
     parts = {file for header in headers.values() for file in header.files[1:]}
     headers = {n: header for n, header in headers.items() if header.name not in parts}
     recordings = list(headers.values())
     kinds = _chosen(recordings, channels, bads == "drop")
-    averaged = tuple(bool(reference) and kind == "eeg" for kind in kinds.values())
-    picked = [Picked(r, _own_names(r, list(kinds), channels), averaged) for r in recordings]
+    picked = [Picked(r, _own_names(r, list(kinds), channels), bool(reference)) for r in recordings]
     return Recordings.of(picked, kinds, rows.loc[list(headers)], {"reference": reference})
 
 
@@ -126,13 +125,6 @@ def _each(sources: Any) -> list[Any]:
             "use FilterBank(rate=...) directly."
         )
     return [one for source in sources for one in _each(source)]
-
-
-def _unmixed(rows: pd.DataFrame) -> pd.DataFrame:
-    """Two sites' sub-01 are two people."""
-    if "site" not in rows or rows.groupby("subject")["site"].nunique().max() < 2:
-        return rows
-    return rows.assign(subject=rows["site"].astype(str) + "/" + rows["subject"])
 
 
 def _selected(rows: pd.DataFrame, select: Mapping[str, Any]) -> pd.DataFrame:

@@ -19,6 +19,7 @@ from riemdask.engine.block import Block
 from riemdask.engine.collection import Collection
 from riemdask.errors import InputError
 from riemdask.features.base import require
+from riemdask.meeg.channels import channel_key
 from riemdask.meeg.signal import Picked, Signal
 from riemdask.meeg.spans import covered, inside
 from riemdask.status import Status
@@ -56,10 +57,10 @@ class Recordings:
         table: pd.DataFrame,
         recipe: Mapping[str, Any],
     ) -> Self:
-        text = table.select_dtypes(exclude="number").columns
-        table = table.fillna(dict.fromkeys(text, "")).astype(dict.fromkeys(text, str))
         lengths = [one.recording.length for one in picked]
-        rows = table.assign(_place=range(len(picked)), _start=0, _stop=lengths)
+        rows = table.assign(**{k: _array(v) for k, v in table.items()}).assign(
+            _place=range(len(picked)), _start=0, _stop=lengths
+        )
         return cls(picked, kinds, rows.reset_index(drop=True), recipe)
 
     @property
@@ -94,6 +95,19 @@ class Recordings:
             f"{self.rows['subject'].nunique():,} subjects; {len(self.kinds)} channels at "
             f"{', '.join(f'{rate:g}' for rate in rates)} Hz; coordinates: {', '.join(self.table)}"
         )
+
+    def with_channels(self, names: Sequence[str]) -> Self:
+        """Only these channels, in this order and spelling."""
+        places = {channel_key(name): n for n, name in enumerate(self.kinds)}
+        if missing := [name for name in names if channel_key(name) not in places]:
+            raise InputError(
+                f"{self.picked[0].recording.name} lacks {', '.join(missing[:12])}, or was opened "
+                "without. Train the model on channels that all recordings have."
+            )
+        order, kinds = [places[channel_key(name)] for name in names], list(self.kinds.values())
+        picked = [replace(one, names=tuple(one.names[n] for n in order)) for one in self.picked]
+        chosen = {name: kinds[n] for name, n in zip(names, order, strict=True)}
+        return replace(self, picked=picked, kinds=chosen)
 
     def windows(
         self,
@@ -253,7 +267,7 @@ class Recordings:
         values, status = Collection(blocks, self.shape, nothing).result(None)
         if (np.diff(places := np.concatenate(order)) < 0).any():
             values, status = (array[np.argsort(places)] for array in (values, status))
-        coords: dict[str, Any] = {k: ("item", _array(v)) for k, v in self.table.items()}
+        coords = item_coords(self.table)
         coords |= {"samples": ("item", samples), "status": ("item", status), **axes}
         coords["kind"] = "channel", list(self.kinds.values())
         return xr.DataArray(values, coords, ("item", *axes))
@@ -291,6 +305,13 @@ def _event_key(event: str) -> str:
     return "".join(event.casefold().split())
 
 
+def item_coords(table: pd.DataFrame) -> dict[str, Any]:
+    """The columns as coordinates of `item`."""
+    return {name: ("item", _array(column)) for name, column in table.items()}
+
+
 def _array(column: pd.Series) -> Array:
-    values: Array = column.to_numpy() if column.dtype.kind in "biuf" else column.to_numpy(str)
+    """Numbers, or text with "" where nothing is stated."""
+    numeric = column.dtype.kind in "biuf"
+    values: Array = column.to_numpy() if numeric else np.array(column.fillna("").tolist(), str)
     return values

@@ -2,6 +2,7 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass, replace
+from itertools import pairwise
 from typing import Any, Self
 
 import numpy as np
@@ -29,7 +30,7 @@ class Signal:
         """A run, cut to what may be in memory at once."""
         count = -(-(stop - start) * self.width // PIECE_VALUES)
         edges = np.linspace(start, stop, count + 1).astype(int).tolist()
-        return list(zip(edges, edges[1:], strict=False))
+        return list(pairwise(edges))
 
     def without_missing(self) -> Self:
         """The same, with samples that are not finite taken as bad segments."""
@@ -47,8 +48,8 @@ class Picked:
 
     recording: Recording
     names: tuple[str, ...]
-    averaged: tuple[bool, ...]
-    """Which of them take their average as the reference."""
+    averaged: bool
+    """Whether the EEG among them takes its average as the reference."""
 
     @property
     def bads(self) -> list[str]:
@@ -59,9 +60,9 @@ class Picked:
         names, weights = list(self.names), None
         if self.bads:
             names, weights = self._interpolation(data.info)
-        if any(self.averaged):
-            shares = np.array(self.averaged) / sum(self.averaged)
-            centring = np.eye(len(shares)) - np.outer(self.averaged, shares)
+        is_eeg = np.array([recording.brain.get(name) == "eeg" for name in self.names])
+        if self.averaged and is_eeg.any():
+            centring = np.eye(len(is_eeg)) - np.outer(is_eeg, is_eeg) / is_eeg.sum()
             weights = centring if weights is None else centring @ weights
         picks = [data.ch_names.index(name) for name in names]
 

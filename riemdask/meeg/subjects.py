@@ -78,6 +78,13 @@ def subject_key(name: Any) -> str:
     return spelling_key(bare)
 
 
+def unmixed(rows: pd.DataFrame) -> pd.DataFrame:
+    """Two sites' sub-01 are two people."""
+    if "site" not in rows or rows.groupby("subject")["site"].nunique().max() < 2:
+        return rows
+    return rows.assign(subject=rows["site"].astype(str) + "/" + rows["subject"])
+
+
 def with_participants(rows: pd.DataFrame, paths: Sequence[Path | None]) -> pd.DataFrame:
     """Add the participants.tsv of BIDS trees. Several trees are sites, named by their folders."""
     roots = pd.Series([path and bids_root(path) for path in paths], rows.index, object)

@@ -1,7 +1,6 @@
 """An accuracy assessment as text, as CSV and as a page that needs no other file."""
 
 import base64
-import csv
 import io
 import json
 import math
@@ -10,7 +9,6 @@ import textwrap
 from collections.abc import Sequence
 from contextlib import ExitStack, suppress
 from pathlib import Path
-from typing import Any
 
 import jinja2
 import numpy as np
@@ -21,6 +19,7 @@ from riemdask.errors import InputError
 from riemdask.imagery.assessment import Assessment
 from riemdask.imagery.cogs import class_colours
 from riemdask.storage.atomic import Location, check_writable, redacted, staged
+from riemdask.storage.tables import csv_bytes
 
 
 def format_assessment(assessment: Assessment) -> str:
@@ -105,15 +104,8 @@ def _csv(assessment: Assessment) -> bytes:
     table = assessment.classes.assign(
         **overall, area_unit=assessment.area_unit, level=assessment.level
     )
-    table = table.join(assessment.confusion.add_prefix("reference_")).rename(index=_inert)
-    # Without the byte-order mark, Excel garbles accents.
-    text: str = table.to_csv(index_label="class", quoting=csv.QUOTE_NONNUMERIC)
-    return text.encode("utf-8-sig")
-
-
-def _inert(name: Any) -> Any:
-    """A name that no spreadsheet takes for a formula."""
-    return f"'{name}" if isinstance(name, str) and re.match(r"\s*[-=+@]", name) else name
+    table = table.join(assessment.confusion.add_prefix("reference_"))
+    return csv_bytes(table.reset_index(names="class"))
 
 
 def _page(assessment: Assessment) -> bytes:

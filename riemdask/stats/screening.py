@@ -52,6 +52,20 @@ def checked_weights(frame: Frame, weights: Any) -> Array | None:
     return values
 
 
+def measurements(frame: Frame, y: Any) -> Array:
+    """One finite number per item."""
+    if y is None:
+        raise InputError("A target is needed: call fit(X, y).")
+    given = frame.per_item(y, "targets")
+    try:
+        values = given.astype(float)
+    except (TypeError, ValueError) as error:
+        raise InputError(f"The targets must be numbers ({error}). Or use a classifier.") from None
+    if missing := np.count_nonzero(~np.isfinite(values)):
+        raise InputError(f"{missing:,} of the targets are missing. Drop those items.")
+    return values
+
+
 def usable(block: Block) -> Block:
     """The items that count in a fit: good, and of some weight."""
     good = block.good()

@@ -111,6 +111,15 @@ def staged(target: Location, *, overwrite: bool, resume: str | None = None) -> I
                     files.rm(remote, recursive=True)
 
 
+@contextmanager
+def exclusive(target: Location) -> Iterator[None]:
+    """Keep other jobs from writing `target`, for work that changes it in place."""
+    files, path = file_system(target)
+    local = isinstance(files, LocalFileSystem)
+    with _locked(_beside(Path(path)) if local else _local_folder(target), target):
+        yield
+
+
 def remote_draft(target: Location, draft: Path) -> str:
     """Where workers write a store in place of `draft`: itself, or beside a remote target."""
     files, path = file_system(target)

@@ -185,6 +185,8 @@ def _since_format_1(name: str, state: dict[str, Any]) -> dict[str, Any]:
     match name:
         case "SeasonalCovariance":
             return {"residual_weight": 1.0}
+        case "Align":
+            return {"reference": None, "pair": None}
         case "KernelDiscriminant":
             return {"projection_": np.eye(state["n_channels_"]), "reach_": None}
     return {}

@@ -1,10 +1,12 @@
 """Tables from text or Parquet, whose faults are named by line and column."""
 
+import csv
 import functools
 import re
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, replace
+from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -13,7 +15,7 @@ import pyarrow
 from riemdask.arrays import Array
 from riemdask.errors import InputError
 from riemdask.storage import cells
-from riemdask.storage.atomic import Location, redacted
+from riemdask.storage.atomic import Location, redacted, staged
 from riemdask.storage.cells import column_key
 from riemdask.storage.delimited import read_delimited
 
@@ -149,6 +151,23 @@ def read_table(source: Location | pd.DataFrame, *columns: str) -> Table:
             f"{table.name} has two columns named {twice[0]!r}. Give each column its own name."
         )
     return table
+
+
+def csv_bytes(frame: pd.DataFrame) -> bytes:
+    """The columns as CSV, in which no spreadsheet takes text for a formula."""
+
+    def inert(cell: Any) -> Any:
+        return f"'{cell}" if isinstance(cell, str) and re.match(r"\s*[-=+@]", cell) else cell
+
+    safe = frame.apply(lambda column: column if column.dtype.kind in "biuf" else column.map(inert))
+    text: str = safe.rename(columns=inert).to_csv(index=False, quoting=csv.QUOTE_NONNUMERIC)
+    return text.encode("utf-8-sig")  # Without the byte-order mark, Excel garbles accents.
+
+
+def write_table(frame: pd.DataFrame, path: Location, overwrite: bool) -> None:
+    """`csv_bytes`, whole or not at all."""
+    with staged(path, overwrite=overwrite) as draft:
+        draft.write_bytes(csv_bytes(frame))
 
 
 def _of_frame(frame: pd.DataFrame, name: str) -> Table:

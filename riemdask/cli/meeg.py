@@ -1,0 +1,252 @@
+"""The commands for M/EEG."""
+
+import re
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass, field, replace
+from pathlib import PurePath
+from typing import Annotated, Any, ClassVar, Literal
+
+import typer
+from typer import Option
+
+import riemdask as rd
+from riemdask.cli.groups import with_groups
+from riemdask.cli.options import Computing, Output, Overwrite, check_output
+from riemdask.cli.recordings import Opening, Sources
+from riemdask.errors import InputError
+
+app = typer.Typer(no_args_is_help=True, help="Predict from M/EEG across subjects and sites.")
+
+LabelMeans = Annotated[
+    list[str] | None,
+    Option("--label-mean", help="SITE=MEAN of a new site, for gopsa and intercept; repeat it."),
+]
+
+
+@dataclass(frozen=True)
+class Cutting:
+    TITLE: ClassVar = "Items (whole recordings by default)"
+
+    window: float | None = field(default=None, doc="Cut windows of this many seconds.")
+    step: float | None = field(default=None, doc="Seconds between windows; no overlap by default.")
+    events: str | None = field(default=None, doc="Cut trials at these, between commas; or 'all'.")
+    start: float | None = field(
+        default=None, doc="Seconds after each event, or into the recording."
+    )
+    stop: float | None = field(default=None, doc="Likewise, where trials or windows end.")
+    bands: str | None = field(default=None, doc="In Hz, such as 4-8,8-30; seven by default.")
+
+    def cut(self, recordings: Any) -> Any:
+        if self.events and not (self.window or self.step):
+            events = None if self.events == "all" else re.split(r"\s*,\s*", self.events)
+            return recordings.trials(events, self.start, self.stop)
+        if self.window is not None and not self.events:
+            return recordings.windows(self.window, self.step, start=self.start or 0, stop=self.stop)
+        if self != Cutting(bands=self.bands):
+            raise InputError("Give either --window or --events, to which the other times refer.")
+        return recordings
+
+    def bank(self) -> Any:
+        pairs: Any = self.bands and [band.split("-") for band in self.bands.split(",")]
+        return rd.FilterBank(pairs)
+
+
+@dataclass(frozen=True)
+class Modelling:
+    TITLE: ClassVar = "Model"
+
+    target: str = field(default="label", doc="What to predict: the event, or a coordinate.")
+    task: Literal["classify", "regress"] | None = field(
+        default=None, doc="By default, by the target."
+    )
+    method: Literal[
+        "tangent", "wasserstein", "logdiag", "csp", "centroid", "spoc", "gopsa", "intercept"
+    ] = field(default="tangent", doc="The features, or the whole model.")
+    domain: str | None = field(
+        default=None,
+        doc="Align each subject, session or site, or none. By default, the subject or else the "
+        "site, if the target varies within it.",
+    )
+    align: Literal["recenter", "rescale", "zscore"] = field(default="recenter", doc="How.")
+    rank: int | None = field(default=None, doc="Found from the data by default.")
+
+    def model(self, items: Any, label_means: list[str] | None) -> Any:
+        from riemdask.jobs import meeg
+
+        model = meeg.choose_model(items, **vars(self), label_means=_means(label_means))
+        print(meeg.describe(model))
+        return model
+
+
+def _means(pairs: list[str] | None) -> dict[str, float]:
+    try:
+        return {name: float(mean) for name, mean in (pair.rsplit("=", 1) for pair in pairs or ())}
+    except ValueError:
+        raise InputError("Write --label-mean as SITE=MEAN, such as oslo=41.5.") from None
+
+
+def _cohort(sources: list[str], opening: Opening, cutting: Cutting) -> Any:
+    """The stored cohort that the source names, if it names one."""
+    from riemdask.storage.atomic import is_zarr
+
+    if not any(map(is_zarr, sources)):
+        return None
+    if len(sources) > 1 or (opening, cutting) != (Opening(), Cutting()):
+        raise InputError(
+            "A cohort is already read and cut. Give it alone, and those options to `meeg features`."
+        )
+    return rd.meeg.open_cohort(sources[0])
+
+
+@contextmanager
+def _prepared(
+    sources: list[str], opening: Opening, cutting: Cutting, modelling: Modelling, means: Any
+) -> Iterator[tuple[Any, Any]]:
+    """The model, which is chosen before any work starts, and the matrices."""
+    from riemdask.jobs.meeg import estimated
+
+    if (cohort := _cohort(sources, opening, cutting)) is not None:
+        yield modelling.model(cohort, means), cohort
+        return
+    print(items := cutting.cut(opening.open(sources)))
+    model = modelling.model(cutting.bank().transform(items), means)
+    with estimated(items, cutting.bank()) as matrices:
+        yield model, matrices
+
+
+def _check_outputs(outputs: list[str], inputs: list[Any], overwrite: bool, ending: str) -> None:
+    from riemdask.storage.atomic import check_distinct
+
+    if not outputs[0].lower().endswith(ending):
+        raise InputError(f"End the output's name in {ending}.")
+    check_distinct(outputs, filter(None, inputs))
+    for output in outputs:
+        check_output(output, overwrite)
+
+
+@app.command()
+@with_groups
+def features(
+    sources: Sources,
+    output: Output,
+    *,
+    opening: Opening,
+    cutting: Cutting,
+    computing: Computing,
+    overwrite: Annotated[bool, Option("--overwrite", help="Start the cohort afresh.")] = False,
+) -> None:
+    """Store filter-bank covariances as a zarr cohort. A rerun adds only the new recordings."""
+    print(items := cutting.cut(opening.open(sources)))
+    with computing.cluster():
+        added = rd.meeg.write_cohort(items, output, cutting.bank(), overwrite=overwrite)
+    cohort = rd.meeg.open_cohort(output)
+    subjects = len(set(cohort["subject"].to_numpy()))
+    print(
+        f"Added {added:,} recordings: {output} has {len(cohort):,} items, of {subjects:,} subjects."
+    )
+
+
+@app.command()
+@with_groups
+def evaluate(
+    sources: Sources,
+    output: Annotated[
+        str | None, Option("--output", "-o", help="The scores, as .csv. A plot goes beside.")
+    ] = None,
+    leave_out: Annotated[str, Option(help="The coordinate to test on, such as site.")] = "subject",
+    folds: Annotated[int | None, Option(help="One per group by default, or 10 past 30.")] = None,
+    label_means: LabelMeans = None,
+    *,
+    modelling: Modelling,
+    opening: Opening,
+    cutting: Cutting,
+    computing: Computing,
+    overwrite: Overwrite = False,
+) -> None:
+    """Test on each subject or site in turn, beside no alignment and a dummy."""
+    from riemdask.jobs.meeg import format_scores
+    from riemdask.storage.tables import write_table
+
+    picture = output and output.removesuffix(PurePath(output).suffix) + ".png"
+    if output and picture:
+        _check_outputs([output, picture], [*sources, opening.table], overwrite, ".csv")
+    with computing.cluster(), _prepared(sources, opening, cutting, modelling, label_means) as both:
+        evaluation = rd.meeg.evaluate(*both, modelling.target, leave_out, folds)
+    print(f"\n{format_scores(evaluation)}")
+    if output and picture:
+        from riemdask.plot.maps import save_figure
+
+        write_table(evaluation.scores.reset_index(), output, overwrite)
+        save_figure(rd.plot_evaluation(evaluation), picture, overwrite)
+        print(f"\nWrote {output} and {picture}.")
+
+
+@app.command()
+@with_groups
+def train(
+    sources: Sources,
+    output: Output,
+    patterns: Annotated[
+        str | None, Option(help="Draw the patterns of csp or spoc into this .png.")
+    ] = None,
+    *,
+    modelling: Modelling,
+    opening: Opening,
+    cutting: Cutting,
+    computing: Computing,
+    overwrite: Overwrite = False,
+) -> None:
+    """Fit a model on recordings or a cohort, and save it."""
+    from riemdask.plot.maps import check_picture_name, save_figure
+
+    _check_outputs([output, *filter(None, [patterns])], [*sources, opening.table], overwrite, "")
+    if patterns:
+        check_picture_name(patterns)
+        if modelling.method not in ("csp", "spoc"):
+            raise InputError("Only the methods csp and spoc have patterns. Choose one.")
+    with computing.cluster(), _prepared(sources, opening, cutting, modelling, None) as both:
+        decoder = rd.meeg.Decoder(both[0], modelling.target).fit(both[1])
+    rd.save_model(decoder, output, overwrite=overwrite)
+    print(f"Rank {decoder.model_[0].rank_} of {len(decoder.channels_)}. Wrote {output}.")
+    if patterns:
+        from riemdask.meeg.files import load
+
+        info = None
+        if _cohort(sources, Opening(), Cutting()) is None:
+            info = load(opening.open(sources).picked[0].recording.source).info
+        save_figure(rd.plot_patterns(decoder, info), patterns, overwrite)
+
+
+@app.command()
+@with_groups
+def predict(
+    sources: Sources,
+    output: Output,
+    model: Annotated[str, Option(help="From `meeg train`.")],
+    known: Annotated[
+        bool | None,
+        Option(
+            "--same-domains/--new-domains",
+            help="Whether subjects or sites that are named like training ones are those.",
+        ),
+    ] = None,
+    label_means: LabelMeans = None,
+    *,
+    opening: Opening,
+    computing: Computing,
+    overwrite: Overwrite = False,
+) -> None:
+    """Cut and filter recordings as in training, and write a prediction per item as .csv."""
+    from riemdask.jobs.meeg import prediction_table
+    from riemdask.storage.tables import write_table
+
+    _check_outputs([output], [*sources, model, opening.table], overwrite, ".csv")
+    if not isinstance(decoder := rd.load_model(model), rd.meeg.Decoder):
+        raise InputError(f"{model} is no M/EEG model. Make one with `riemdask meeg train`.")
+    if (items := _cohort(sources, opening, Cutting())) is None:
+        items = replace(opening, channels=decoder.channels_).open(sources)
+    with computing.cluster():
+        table = prediction_table(decoder, decoder.matrices(items), _means(label_means), known)
+    write_table(table, output, overwrite)
+    print(f"Wrote {len(table):,} predictions of {decoder.target} to {output}.")

@@ -1,0 +1,125 @@
+"""From recordings to matrices, and from those to the model that suits their target."""
+
+import copy
+import tempfile
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
+from pathlib import Path
+from typing import Any
+
+import dask
+import numpy as np
+import pandas as pd
+import xarray as xr
+from sklearn.pipeline import Pipeline
+
+from riemdask.engine.execution import current_client
+from riemdask.engine.frame import Frame
+from riemdask.engine.scratch import at_hand, memory_budget
+from riemdask.features.base import require
+from riemdask.learn.domains import Domain, domain_codes
+from riemdask.meeg import models
+from riemdask.meeg.cohorts import open_cohort, write_cohort
+from riemdask.meeg.decoder import Decoder
+from riemdask.meeg.evaluation import ALL, Evaluation, coordinate
+from riemdask.meeg.filterbank import FilterBank
+from riemdask.meeg.recordings import Recordings
+from riemdask.meeg.subjects import coordinate_name
+from riemdask.status import Status
+
+_MOST_CODES = 5
+_MOST_SHOWN = 40
+_SHOWN = ("site", "subject", "session", "recording", "onset", "label")
+_DOMAINS: dict[str, Domain] = {"session": ("subject", "session"), "none": None}
+
+
+@contextmanager
+def estimated(recordings: Recordings, bank: FilterBank) -> Iterator[xr.DataArray]:
+    """The matrices, for which no recording is read twice."""
+    matrices = bank.transform(recordings)
+    if matrices.nbytes <= memory_budget() or current_client():
+        yield at_hand(matrices)
+        return
+    with tempfile.TemporaryDirectory(dir=dask.config.get("temporary-directory", None)) as folder:
+        write_cohort(recordings, Path(folder, "cohort.zarr"), bank)
+        yield open_cohort(Path(folder, "cohort.zarr"))
+
+
+def choose_model(
+    items: xr.DataArray,
+    target: str,
+    task: str | None,
+    method: str,
+    domain: str | None,
+    **options: Any,
+) -> Pipeline:
+    """Text and up to five whole numbers are classes. The domain is the finest that they vary in."""
+    values = pd.Series(coordinate(items, target)).replace("", None).dropna()
+    if task is None:
+        coded = values.dtype.kind not in "iuf" or (
+            (values % 1 == 0).all() and values.nunique() <= _MOST_CODES
+        )
+        numbers = pd.to_numeric(values, errors="coerce")
+        require(
+            numbers.notna().all() or numbers.nunique() <= _MOST_CODES,
+            f"The {target} holds numbers, and also {values[numbers.isna()].head(1).tolist()}. "
+            "Correct that, or pass --task classify.",
+        )
+        task = "classify" if coded and method not in ("spoc", "gopsa", "intercept") else "regress"
+    if domain is None:
+        varied = (name for name in ("subject", "site") if name in items.coords)
+        varied = (
+            n for n in varied if (values.groupby(pd.Series(items[n])).nunique() > 1).mean() > 0.5
+        )
+        domain = "site" if method in ("gopsa", "intercept") else next(varied, "none")
+    chosen = _DOMAINS.get(domain, coordinate_name(domain))
+    for name in [chosen] if isinstance(chosen, str) else chosen or ():
+        coordinate(items, name)
+    if task == "regress":
+        return models.regressor(method, domain=chosen, **options)  # type: ignore[arg-type]
+    require(not options.pop("label_means"), "Label means are for the methods gopsa and intercept.")
+    return models.classifier(method, domain=chosen, **options)  # type: ignore[arg-type]
+
+
+def describe(model: Pipeline) -> str:
+    return "Model: " + ", ".join(" ".join(repr(step).split()) for _, step in model.steps)
+
+
+def format_scores(evaluation: Evaluation) -> str:
+    """Each group's main score, if there are few groups; then all scores of the pooled items."""
+    scores, names = evaluation.scores, evaluation.contenders
+    metric = "accuracy" if evaluation.classifies else "mae"
+    each = scores[metric].unstack()[names].drop(index=ALL).rename_axis(index=None, columns=metric)
+    pooled = scores.loc[ALL].rename_axis(index=None, columns="pooled")
+    tables = [each, pooled] if len(each) <= _MOST_SHOWN else [pooled]
+    return "\n\n".join(table.to_string(float_format="{:.3f}".format) for table in tables)
+
+
+def prediction_table(
+    decoder: Decoder, matrices: xr.DataArray, label_means: Mapping[str, float], same: bool | None
+) -> pd.DataFrame:
+    """A row per item. `same` says whether domains named like training ones are those."""
+    table = pd.DataFrame({name: matrices[name] for name in _SHOWN if name in matrices.coords})
+    model = copy.deepcopy(decoder.model_)
+    for _, step in model.steps:
+        if hasattr(step, "label_means"):
+            step.label_means = {**(step.label_means or {}), **label_means}
+        if getattr(step, "domains_", None) is None or same:
+            continue
+        names = domain_codes(Frame.of(matrices, ("frequency", "channel", "channel2")), step.domain)[
+            0
+        ]
+        shared = [str(name) for name in names if name in list(step.domains_)]
+        require(
+            same is False or not shared,
+            f"The training data also have {', '.join(shared[:5])}. Pass --same-domains if they are "
+            "the same people or sites, or --new-domains if only the names are.",
+        )
+        step.domains_ = np.array([f"{name} in training" for name in step.domains_])
+    features = at_hand(model[:-1].transform(at_hand(matrices)))
+    predictions = model[-1].predict(features).compute()
+    table["prediction"] = predictions
+    if hasattr(model[-1], "predict_proba"):
+        table = table.join(model[-1].predict_proba(features).to_pandas().add_prefix("probability_"))
+    table["status"] = [Status(code).name.lower() for code in predictions["status"].to_numpy()]
+    return table

@@ -1,0 +1,71 @@
+"""A model that remembers how its matrices were made, and so takes new recordings as they are."""
+
+import json
+from dataclasses import replace
+from typing import Any, Self
+
+import xarray as xr
+from sklearn.base import BaseEstimator, clone
+from sklearn.utils.validation import check_is_fitted
+
+from riemdask.engine.scratch import at_hand
+from riemdask.features.base import require
+from riemdask.meeg.evaluation import labelled
+from riemdask.meeg.filterbank import FilterBank
+from riemdask.meeg.recordings import Recordings
+from riemdask.meeg.spectra import CrossSpectra
+
+_ESTIMATORS = {kind.__name__: kind for kind in (FilterBank, CrossSpectra)}
+
+
+class Decoder(BaseEstimator):
+    """Wraps a `model` of matrices that predicts the coordinate `target`.
+
+    Attributes
+    ----------
+    model_
+        The fitted copy.
+    channels_, recipe_
+        The training channels; the reference, the windows or trials, and the bands.
+    """
+
+    def __init__(self, model: Any, target: str) -> None:
+        self.model = model
+        self.target = target
+
+    def fit(self, X: xr.DataArray, y: Any = None) -> Self:
+        """Fit on a cohort, or on what `FilterBank` or `CrossSpectra` made of recordings."""
+        require(
+            "recipe" in getattr(X, "attrs", {}),
+            "Pass the matrices as FilterBank or open_cohort gives them, with their attributes.",
+        )
+        self.model_ = clone(self.model).fit(*labelled(X, self.target if y is None else y))
+        self.channels_ = X["channel"].to_numpy().tolist()
+        self.recipe_ = json.loads(json.dumps(X.attrs["recipe"]))
+        return self
+
+    def matrices(self, X: Recordings | xr.DataArray) -> xr.DataArray:
+        """Recordings as the training ones were cut and filtered. Matrices are checked, and pass."""
+        check_is_fitted(self)
+        recipe = self.recipe_
+        (name,) = recipe.keys() & _ESTIMATORS
+        if not isinstance(X, Recordings):
+            theirs = json.loads(json.dumps(X.attrs.get("recipe", recipe)))
+            for key in name, "reference":
+                require(
+                    theirs.get(key) == recipe[key],
+                    f"The model was trained with the {key} {recipe[key]}, and these matrices have "
+                    f"{theirs.get(key)}. Pass the recordings themselves.",
+                )
+            return X
+        picked = [replace(one, averaged=bool(recipe["reference"])) for one in X.picked]
+        X = replace(X, picked=picked).with_channels(self.channels_)
+        for cut in recipe.keys() & {"windows", "trials"}:
+            X = X if X.is_cut else getattr(X, cut)(**recipe[cut])
+        matrices: xr.DataArray = _ESTIMATORS[name](**recipe[name]).transform(X)
+        return matrices.assign_attrs(recipe=recipe)
+
+    def predict(self, X: Recordings | xr.DataArray) -> xr.DataArray:
+        """The prediction for each item, with its coordinates."""
+        predictions: xr.DataArray = self.model_.predict(at_hand(self.matrices(X)))
+        return predictions

@@ -1,0 +1,104 @@
+"""A cross-spectral matrix per frequency."""
+
+import math
+from typing import Any
+
+import numpy as np
+from numpy.lib.stride_tricks import sliding_window_view
+from scipy.signal import get_window
+
+from riemdask.arrays import Array
+from riemdask.features.base import require
+from riemdask.kernels.hermitian import adjoint, symmetrize
+from riemdask.meeg.signal import PIECE_VALUES, Signal
+from riemdask.meeg.spectral import Spectral, overlaps
+from riemdask.status import Status
+
+_MOST_FREQUENCIES = 4096
+
+
+class CrossSpectra(Spectral):
+    """`Recordings`, or trials (..., channel, sample), to Hermitian (..., frequency, p, p).
+
+    Welch's (1967) one-sided density S(f) = mean X(f) X(f)ᴴ, over Hann windows that overlap by half
+    and from which the mean is removed. No window touches a bad segment. The frequencies are the
+    multiples of 1/`window`, the same at every sampling rate.
+
+    Parameters
+    ----------
+    low, high
+        The range of frequencies, in Hz.
+    window
+        In seconds.
+    real
+        Keep only the real part, the co-spectra.
+    rate
+        The sampling rate of arrays, in Hz.
+    """
+
+    def __init__(
+        self,
+        low: float = 1.0,
+        high: float = 40.0,
+        window: float = 1.0,
+        *,
+        real: bool = False,
+        rate: float | None = None,
+    ) -> None:
+        self.low = low
+        self.high = high
+        self.window = window
+        self.real = real
+        self.rate = rate
+
+    @property
+    def dtype(self) -> type:
+        return float if self.real else complex
+
+    @property
+    def frequencies(self) -> list[Any]:
+        first, last = (round(edge * self.window, 9) for edge in (self.low, self.high))
+        return [k / self.window for k in range(math.ceil(first), math.floor(last) + 1)]
+
+    def check(self, rate: float, owner: str) -> None:
+        require(
+            0 < self.low <= self.high
+            and 0 < self.window * self.high <= _MOST_FREQUENCIES
+            and bool(self.frequencies),
+            f"Give 0 < low ≤ high, and a window that puts 1 to {_MOST_FREQUENCIES} multiples of "
+            "1/window between them.",
+        )
+        require(
+            self.high < rate / 2,
+            f"{owner} is sampled at {rate:g} Hz. Keep high below {rate / 2:g}.",
+        )
+
+    def _independent(self, samples: Array, rate: float) -> Array:
+        windows: Array = np.maximum(2 * samples // round(self.window * rate) - 1, 0)
+        return windows
+
+    def _estimate(self, signal: Signal, spans: Array) -> tuple[Array, Array]:
+        size = round(self.window * signal.rate)
+        taper, hop = get_window("hann", size), size - size // 2
+        phases = np.outer(np.arange(size) / signal.rate, self.frequencies)
+        waves = taper[:, None] * np.exp(-2j * np.pi * phases)
+        waves = (waves - waves.mean(axis=0)).view(float)  # This removes each window's mean.
+        matrices = np.zeros(
+            (len(spans), len(self.frequencies), signal.width, signal.width), complex
+        )
+        counts, moving = np.zeros(len(spans)), np.zeros(len(spans), bool)
+        most = max(1, PIECE_VALUES // (size * signal.width))
+        for start, stop in signal.stretches.tolist():
+            for n, top, bottom in overlaps(spans, start, stop):
+                for first in range(start + top, start + bottom - size + 1, most * hop):
+                    last = min(first + (most - 1) * hop + size, start + bottom)
+                    values = signal.read(first, last)
+                    windows = sliding_window_view(values, size, axis=1)[:, ::hop]
+                    spectra = (np.ascontiguousarray(windows, float) @ waves).view(complex)
+                    spectra = np.ascontiguousarray(spectra.transpose(2, 0, 1))
+                    matrices[n] += spectra @ adjoint(spectra)
+                    counts[n] += windows.shape[1]
+                    moving[n] |= (values != values[:, :1]).any()
+        matrices *= 2 / (signal.rate * (taper @ taper) * np.maximum(counts, 1)[:, None, None, None])
+        status = np.select([counts == 0, ~moving], [Status.TOO_FEW_SAMPLES, Status.CONSTANT])
+        return symmetrize(matrices.real if self.real else matrices), status.astype(np.uint8)

@@ -1,0 +1,68 @@
+"""Stored cohorts."""
+
+import os
+
+import pandas as pd
+import pytest
+import xarray as xr
+
+import riemdask as rd
+from tests.meeg.simulated import raw, save
+
+BANK = rd.FilterBank([(4, 8), (8, 30)])
+
+
+def write(sources, path, bank=BANK, overwrite=False, **options):
+    windows = rd.meeg.open_recordings(sources, **options).windows(5)
+    return rd.meeg.write_cohort(windows, path, bank, overwrite=overwrite)
+
+
+@pytest.fixture
+def files(tmp_path):
+    return [save(raw(n), tmp_path / "study" / f"s{n}.fif") for n in range(3)]
+
+
+def test_a_rerun_adds_only_what_is_new(files, tmp_path):
+    store, table = (
+        tmp_path / "cohort.zarr",
+        pd.DataFrame({"subject": [0, 1, 2], "age": [3, None, 5]}),
+    )
+    assert write(files[:2], store) == 2
+    assert write(files, store, table=table) == 1
+    assert write(files[2], store) == 0
+    expected = BANK.transform(rd.meeg.open_recordings(files, table=table).windows(5))
+    xr.testing.assert_equal(rd.meeg.open_cohort(store), expected)
+
+    save(raw(7), files[2])
+    os.utime(files[2], (1, 1))
+    assert write(files, store) == 1
+    expected = BANK.transform(rd.meeg.open_recordings(files, table=table).windows(5))
+    xr.testing.assert_equal(rd.meeg.open_cohort(store), expected)
+    assert len(list(store.iterdir())) == 4
+
+
+def test_other_settings_and_namesakes_lose_nothing(files, tmp_path):
+    store = tmp_path / "cohort.zarr"
+    write(files, store)
+    with pytest.raises(rd.InputError, match="other settings"):
+        write(files, store, rd.FilterBank())
+    with pytest.raises(rd.InputError, match="another recording of s0"):
+        write(save(raw(9), tmp_path / "elsewhere" / "s0.fif"), store)
+    with pytest.raises(rd.InputError, match="no cohort"):
+        write(files, files[0].parent, overwrite=True)
+    assert rd.meeg.open_cohort(store).shape == (12, 2, 11, 11)
+    write(files[0], store, rd.CrossSpectra(), overwrite=True)
+    assert rd.meeg.open_cohort(store).values.shape == (4, 40, 11, 11)
+
+
+def test_a_failure_leaves_the_cohort_as_it_was(files, tmp_path):
+    store = tmp_path / "cohort.zarr"
+    write(files[0], store)
+    windows, content = rd.meeg.open_recordings(files).windows(5), files[2].read_bytes()
+    files[2].write_bytes(content[:500])
+    with pytest.raises(rd.InputError, match=r"s2\.fif"):
+        rd.meeg.write_cohort(windows, store, BANK)
+    assert len(rd.meeg.open_cohort(store).values) == 4
+    files[2].write_bytes(content)
+    write(files, store)
+    xr.testing.assert_equal(rd.meeg.open_cohort(store), BANK.transform(windows))
