@@ -83,7 +83,7 @@ class ReduceRank(OnBands, Transformer):
         self.ranks_, bases = {}, []
         for name, rows in groups.items():
             part = scaled[:, rows[:, None], rows]
-            most = _rank(part, kinds[rows], frame.values.dtype)
+            most = _rank(mean[:, rows[:, None], rows], kinds[rows], frame.values.dtype)
             require(most > 0, f"The {name} channels are all constant. Leave them out.")
             rank = given.get(name) or _typical(next(own_ranks), most, shrinks)
             require(
@@ -172,10 +172,10 @@ def _rank(matrices: Array, kinds: Array, dtype: Any) -> int:
     Signals are rounded to what their file stores, which fills the lost directions with faint
     noise. So the rank also ends at a cliff in the eigenvalues, if all below it is faint.
     """
-    scales = _scales(matrices, kinds)
-    total = (matrices * scales[:, :, None] * scales[:, None, :]).sum(axis=0)
+    total = matrices.sum(axis=0, dtype=np.result_type(matrices, float))
     sizes = np.sqrt(abs(total.diagonal()))
-    live = sizes > 1e-7 * sizes.max()  # Filtering leaves rounding errors on a constant channel.
+    # Filtering leaves rounding errors on a constant channel.
+    live = sizes * _scales(total[None], kinds)[0] > 1e-10
     values = scipy.linalg.eigvalsh(total[live][:, live] / sizes[live] / sizes[live, None])[::-1]
     values = values[values > singular_below(np.dtype(dtype)) * len(total)]
     cliffs = (values[1:] < _FAINT * values[:1]) & (values[:-1] > _CLIFF * values[1:])

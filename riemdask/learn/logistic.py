@@ -1,7 +1,6 @@
 """Logistic regression."""
 
 import warnings
-from dataclasses import replace
 from functools import partial
 from typing import Any, Self
 

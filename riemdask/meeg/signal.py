@@ -14,6 +14,7 @@ from riemdask.meeg.files import Recording, load, naming, quiet
 from riemdask.meeg.spans import runs_of, stretches_between
 
 PIECE_VALUES = 2**23
+_FEWEST_SOURCES = 4
 
 
 @dataclass(frozen=True)
@@ -83,29 +84,23 @@ class Picked:
             info = mne.pick_info(info, [info.ch_names.index(name) for name in names])
             # Interpolation is linear, so that of the identity is its matrix.
             unit = mne.io.RawArray(np.eye(len(names)), info)
-            if "eeg" in kinds:
-                _place(unit)
-            unit.interpolate_bads(origin=(0, 0, 0.04), on_bad_position="ignore")
-        good = [n for n, name in enumerate(names) if name not in self.recording.bads]
-        weights = unit.get_data()[: len(self.names)]
-        if not np.isfinite(weights).all() or weights[:, good].any(axis=1).sum() < len(weights):
-            raise InputError(
-                f"{self.recording.name} marks {', '.join(self.bads)} as bad, and gives no "
-                "positions to interpolate from. Pass bads='drop' (--bads drop), or add positions."
-            )
-        return [names[n] for n in good], weights[:, good]
+            if "eeg" in kinds and not _are_placed(unit):
+                unit.rename_channels(plain_name).set_montage(
+                    standard_montage(), on_missing="ignore"
+                )
+            good = [n for n, name in enumerate(names) if name not in self.recording.bads]
+            if not _are_placed(unit) or len(good) < _FEWEST_SOURCES:
+                raise InputError(
+                    f"{self.recording.name} marks {', '.join(self.bads)} as bad, and lacks the "
+                    "positions or the neighbours to interpolate from. Pass bads='drop' (--bads)."
+                )
+            unit.interpolate_bads(origin=(0, 0, 0.04))
+        return [names[n] for n in good], unit.get_data()[: len(self.names), good]
 
 
-def _place(raw: Any) -> None:
-    """Give electrodes their standard positions, unless the file has its own."""
-    eeg = [
-        ch
-        for ch, kind in zip(raw.info["chs"], raw.get_channel_types(), strict=True)
-        if kind == "eeg"
-    ]
-    if not all(np.isfinite(ch["loc"][:3]).all() and ch["loc"][:3].any() for ch in eeg):
-        raw.rename_channels({ch["ch_name"]: plain_name(ch["ch_name"]) for ch in eeg})
-        raw.set_montage(standard_montage(), on_missing="ignore")
+def _are_placed(raw: Any) -> bool:
+    places = np.array([channel["loc"][:3] for channel in raw.info["chs"]])
+    return bool(np.isfinite(places).all() and places.any(axis=1).all())
 
 
 def _samples(
