@@ -24,8 +24,10 @@ def errors(model, truth):
     fitted, rows = model.predict(), []
     for group in model.shifts_.group.values:
         own = truth.isel(subject=truth.group.values == group)
-        expected = own.signal - own["mean"] - own.shifts
-        missed = fitted.sel(subject=own.subject) - own.signal
+        # Nothing can tell how a subject departs in a condition that it lacks.
+        present = own.power.notnull().any(model.shifts_.dims[-model.mean_.ndim - 1 :])
+        expected = (own.signal - own["mean"] - own.shifts).where(present)
+        missed = (fitted.sel(subject=own.subject) - own.signal).where(present)
         row = {
             "mean": squared_error(model.mean_.values, truth["mean"].values),
             "shifts": squared_error(model.shifts_.sel(group=group).values, own.shifts[0].values),

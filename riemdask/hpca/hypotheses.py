@@ -124,6 +124,7 @@ class Comparison:
         columns = {"distance": distances, "statistic": observed, "p": p, "p_adjusted": corrected}
         return xr.Dataset(
             {name: ("region", values) for name, values in columns.items()}
+            | {"smallest_p": 1 / (1 + replicates.shape[1])}
             | {"replicates": (("region", "replicate"), replicates)},
             {
                 "region": self.layout.coords["region"][self.regions],

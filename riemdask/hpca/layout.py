@@ -143,7 +143,8 @@ class Layout:
         coords = outer | {dim: self.coords[dim] for dim in dims if dim in self.coords}
         units = {dim: {"units": unit} for dim, unit in self.units.items()}
         axes = {dim: (dim, points, units.get(dim)) for dim, points in coords.items()}
-        return xr.DataArray(values.reshape([len(c) for c in coords.values()]), axes, list(coords))
+        shaped = values.reshape([len(points) for points in coords.values()])
+        return xr.DataArray(shaped, axes, list(coords)).rename(None)
 
     def place(self, condition: int, segment: int | None = None) -> str:
         """For messages, such as " in condition rest at segment 4"."""

@@ -38,7 +38,8 @@ def smooth_means(
 def raw_covariances(products: Sequence[Sequence[Array]], masks: Array) -> list[list[Array]]:
     """For each level and axis, the mean product over the pairs that were observed, else NaN.
 
-    Between subjects, the pairs are of different conditions; within them is what that leaves.
+    With complete data, the covariance within subjects is the total less that between them, as
+    published. With missing data that difference is noisy, while departures cancel the subject.
     """
 
     def pairs(seen: Array) -> Array:
@@ -50,15 +51,16 @@ def raw_covariances(products: Sequence[Sequence[Array]], masks: Array) -> list[l
         return [
             sums[0] / (points * segments),
             sums[1] / (regions * segments),
-            sums[2] / (regions * points * np.where(counts, counts, np.nan)),
+            sums[2] / (regions * points * np.where(counts > _ROUNDING, counts, np.nan)),
         ]
 
-    total = average(products[0], pairs(masks))
     if len(products) == 1:
-        return [total]
-    crossed = [both - same for same, both in zip(*products, strict=True)]
-    between = average(crossed, pairs(masks.sum(axis=1)) - pairs(masks))
-    return [between, [whole - part for whole, part in zip(total, between, strict=True)]]
+        return [average(products[0], pairs(masks))]
+    # For each subject and segment, the matrix that takes off the mean of the conditions seen.
+    shares = masks[:, None] / masks.sum(axis=1).clip(1)[:, None, None]
+    centring = masks[:, :, None] * (np.eye(masks.shape[1])[:, :, None] - shares)
+    crossed = pairs(masks.sum(axis=1)) - pairs(masks)
+    return [average(products[0], crossed), average(products[1], pairs(centring))]
 
 
 def smooth_covariances(

@@ -216,7 +216,8 @@ class HybridPCA(BaseEstimator):
         Returns
         -------
         `distance` (the published statistic), `statistic`, `p` and `p_adjusted` on ([group,]
-        region), and the statistic's `replicates`. Groups that are too small get NaN and a warning.
+        region); the statistic's `replicates`, and the `smallest_p` that their number allows.
+        Groups that are too small get NaN and a warning.
         """
         layout, fits = self._labeller.layout, self._labeller.groups
         effects = ["group", *["condition", "interaction"] * layout.is_multilevel]

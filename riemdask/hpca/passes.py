@@ -65,20 +65,34 @@ def _residuals(values: Array, whole: Array, means: Array) -> Array:
     return residuals
 
 
+def _mean_over_conditions(values: Array, whole: Array) -> Array:
+    mean: Array = values.sum(axis=1, keepdims=True)
+    mean /= whole.sum(axis=1).clip(1)[:, None, None, None]
+    return mean
+
+
 def _marginal_products(residuals: Array) -> tuple[Array, ...]:
-    """Of (n, region, frequency, segment): for each axis, the products summed over the others."""
+    """Of (..., region, frequency, segment): for each axis, the products summed over the others."""
     unfolded = (
-        np.moveaxis(residuals, axis, 0).reshape(residuals.shape[axis], -1) for axis in (1, 2, 3)
+        np.moveaxis(residuals, axis, 0).reshape(residuals.shape[axis], -1) for axis in (-3, -2, -1)
     )
     return tuple(rows @ rows.T for rows in unfolded)
 
 
 def products(means: Array, group: int, block: Block) -> tuple[Any, ...]:
-    """Pass 2: the marginal products of residuals, and of their sums over the conditions."""
+    """Pass 2: for each level, the marginal products of the residuals.
+
+    Between subjects, they pair different conditions. Within them, they are of each condition's
+    departure from the subject's mean.
+    """
     values, whole, _ = observed(block.values)
     residuals = _residuals(values, whole, means[group])
-    each = _marginal_products(residuals.reshape(-1, *residuals.shape[2:]))
-    return (each,) if whole.shape[1] == 1 else (each, _marginal_products(residuals.sum(axis=1)))
+    same = _marginal_products(residuals)
+    if whole.shape[1] == 1:
+        return (same,)
+    crossed = tuple(map(np.subtract, _marginal_products(residuals.sum(axis=1)), same, strict=True))
+    departures = _residuals(residuals, whole, _mean_over_conditions(residuals, whole))
+    return crossed, _marginal_products(departures)
 
 
 def contract(values: Array, basis: Basis) -> Array:
@@ -109,8 +123,7 @@ def sketch(values: Array, whole: Array, projectors: Sequence[Array]) -> Array:
     only from the conditions that share its segment, which removes the subject's own level.
     """
     if whole.shape[1] > 1:
-        mean = values.sum(axis=1, keepdims=True)
-        mean /= whole.sum(axis=1).clip(1)[:, None, None, None]
+        mean = _mean_over_conditions(values, whole)
         values = np.concatenate([mean, _residuals(values, whole, mean)], axis=1)
     result: Array = projectors[0].T @ values @ projectors[1]
     return result

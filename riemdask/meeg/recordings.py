@@ -269,7 +269,8 @@ class Recordings:
             values, status = (array[np.argsort(places)] for array in (values, status))
         coords = item_coords(self.table)
         coords |= {"samples": ("item", samples), "status": ("item", status), **axes}
-        coords["kind"] = "channel", list(self.kinds.values())
+        if "channel" in axes:
+            coords["kind"] = "channel", list(self.kinds.values())
         return xr.DataArray(values, coords, ("item", *axes))
 
 

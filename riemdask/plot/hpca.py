@@ -94,7 +94,7 @@ def plot_hpca_shifts(model: HybridPCA, regions: Sequence[Any] | None = None) -> 
         figure, grid = panels(len(names), len(lines), (2.3, 1.25), sharex=True, sharey=True)
         limit = float(abs(shifts).quantile(0.995))
         for (row, column), axes in np.ndenumerate(grid):
-            surface = shifts.isel(lines[column][1], region=row)
+            surface = shifts.isel(region=row).isel(lines[column][1])
             mesh = _surface(axes, surface, cmap=DIVERGING, vmin=-limit, vmax=limit)
             axes.set_title("" if row else lines[column][0], fontsize="small")
             axes.set_ylabel("" if column else plain(names[row]), fontsize="small")
@@ -107,7 +107,7 @@ def plot_hpca_shifts(model: HybridPCA, regions: Sequence[Any] | None = None) -> 
             handles = [
                 axes.plot(
                     shifts[shifts.dims[-1]],
-                    shifts.isel(place, region=row),
+                    shifts.isel(region=row).isel(place),
                     color=f"C{place['group']}",
                     linestyle=_STYLES[place.get("condition", 0) % len(_STYLES)],
                 )[0]
@@ -201,7 +201,7 @@ def plot_hpca_test(result: xr.Dataset) -> Figure:
     for row, axes in enumerate(each):
         handles, labels = [], []
         for n, (title, place) in enumerate(cells(result.p, "group")):
-            own = result.isel(place, region=row)
+            own = result.isel(region=row).isel(place)
             if np.isfinite(own.p):
                 # Studentised statistics have long tails.
                 logs = np.log10(own.replicates.values[own.replicates.values > 0])

@@ -85,7 +85,10 @@ class HybridReport:
                 outcome += f": {', '.join(found)}"
             if own.method == "none":
                 outcome = "no p-value"
-            lines.append(f"{_EFFECTS[own.effect]} ({groups}): {outcome} ({_METHODS[own.method]}).")
+            how = _METHODS[own.method]
+            if own.method != "none" and own.smallest_p > LEVEL / own.sizes["region"]:
+                how += f"; no p-value can be below {_number(float(own.smallest_p))}"
+            lines.append(f"{_EFFECTS[own.effect]} ({groups}): {outcome} ({how}).")
         return lines
 
     def _groups(self) -> pd.DataFrame:

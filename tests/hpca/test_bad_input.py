@@ -77,7 +77,7 @@ def test_a_wrong_call_is_explained(fitted, use, message):
 
 
 def test_too_many_scores_are_refused():
-    noise = np.random.default_rng(0).standard_normal((6, 8, 40, 8, 8))
+    noise = np.random.default_rng(0).standard_normal((6, 8, 150, 8, 8))
     with pytest.raises(rd.InputError, match=r"limit is 2,000. Lower variance_explained"):
         HybridPCA(1).fit(noise)
 

@@ -67,7 +67,7 @@ def test_a_replicate_is_what_a_fit_to_relabelled_subjects_observes():
 @pytest.mark.parametrize("method", ["auto", "bootstrap"])
 @pytest.mark.parametrize("effect", ["group", "condition", "interaction"])
 def test_an_effect_is_found_in_its_region_alone(effect, method):
-    power = rd.simulate_hpca("multilevel-3d", 12, n_points=10, effect=0, sparse=True).power
+    power = rd.simulate_hpca("multilevel-3d", 16, n_points=10, effect=0, sparse=True).power
     group, condition = 2 * power.group - 3, 2 * power.condition - 3
     signs = {"group": group, "condition": condition, "interaction": group * condition}
     # The other effects are there in every region, and must not show.

@@ -84,8 +84,8 @@ def test_complete_data_have_a_closed_form(seed):
 @pytest.mark.parametrize("levels", [1, 2])
 def test_no_general_optimiser_does_better(levels):
     model = random_likelihood(0, levels, 0.3)
-    best, steps, _ = model.maximize(1e-12, 100)
+    best, _, gain = model.maximize(1e-12, 100)
     start = np.ones_like(best.parameters)
     other = minimize(lambda x: model.at(x).deviance, start, bounds=[(1e-9, None)] * len(start))
-    assert best.deviance <= other.fun + 1e-8 and steps < 25
+    assert best.deviance <= other.fun + 1e-8 and gain < 1e-12
     assert_allclose(best.parameters, other.x, rtol=0.02, atol=0.02)

@@ -39,7 +39,7 @@ def test_the_truth_is_recovered(row):
 @pytest.mark.parametrize("chunks", [{"subject": 1}, {"subject": 5, "region": 4}])
 def test_chunks_change_nothing_and_results_are_lazy(case, chunks):
     model, power = case
-    lazy = power.chunk(chunks)
+    lazy = power.copy(data=power.chunk(chunks).data)
     assert_same_fit(other := clone(model).fit(lazy), model)
     with no_compute():
         scores, fitted = other.transform(lazy), other.predict(lazy)
