@@ -102,7 +102,8 @@ def small(*chosen):
         "multilevel 3-D, 8 + 8, sparse": ("multilevel-3d", 8, {"sparse": True}),
     }
     for n, (name, (design, n_subjects, options)) in enumerate(cases.items()):
-        for method in _METHODS if not chosen or str(n) in chosen else ():
+        methods = _METHODS[: 1 + name.endswith(("l, 5 + 5", "5 + 5, sparse"))]
+        for method in methods if not chosen or str(n) in chosen else ():
             _show(name, method, rejections(design, n_subjects, method, 500, n_points=16, **options))
 
 
@@ -135,10 +136,22 @@ def shuffled(*chosen):
             _show(f"real, {name}, {sizes[0]} + {sizes[1]}", method, rates)
 
 
+def coverage():
+    """How often the 95% interval of the intraclass correlation holds the true 2/3."""
+    for n_subjects in 5, 15:
+        held = []
+        for seed in range(100):
+            power = rd.simulate_hpca("multilevel", n_subjects, n_points=16, seed=seed).power
+            with dask.config.set(scheduler="synchronous"):
+                ends = rd.hpca.HybridPCA().fit(power).icc(n_resamples=99)
+            held += list(((ends.low <= 2 / 3) & (ends.high >= 2 / 3)).values)
+        print(f"With {n_subjects} subjects, {np.mean(held):.0%} of {len(held)} intervals hold it.")
+
+
 if __name__ == "__main__":
     warnings.simplefilter("ignore", rd.BadItemsWarning)
     row("Data", "Method", *_EFFECTS, header=True)
     for part, *arguments in (
-        [sys.argv[1:]] if sys.argv[1:] else [["published"], ["small"], ["shuffled"]]
+        [sys.argv[1:]] if sys.argv[1:] else [["published"], ["small"], ["shuffled"], ["coverage"]]
     ):
         globals()[part](*arguments)

@@ -17,7 +17,7 @@ from riemdask.hpca.resampling import check_resampling, replicate
 from riemdask.hpca.results import correlation
 
 _BATCH = 10
-_CLOSE_ENOUGH = 0.02  # In units of −2 log L: far less than one resample differs from the next.
+_CLOSE_ENOUGH = 0.1  # In units of −2 log L: far less than one resample differs from the next.
 _MOST_STEPS = 100
 
 

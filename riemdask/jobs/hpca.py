@@ -93,6 +93,8 @@ def _described(power: xr.DataArray) -> list[str]:
     low, high = power["frequency"].values[[0, -1]]
     notes = [f"Log principal power of {len(power)} subjects, from {low:g} to {high:g} Hz."]
     counts = power["n_segments"]
+    if "segment" in power.dims:
+        counts = power.isel(region=0, frequency=0).count("segment")
     for n, name in enumerate(power["condition"].values if "condition" in power.dims else [None]):
         own = counts if name is None else counts.isel(condition=n)
         notes.append(

@@ -8,6 +8,7 @@ import numpy as np
 import xarray as xr
 from matplotlib.figure import Figure
 from matplotlib.lines import Line2D
+from matplotlib.ticker import LogLocator
 
 from riemdask.hpca.layout import labelled, places_of
 from riemdask.hpca.model import HybridPCA
@@ -212,6 +213,7 @@ def plot_hpca_test(result: xr.Dataset) -> Figure:
                 handles.append(axes.axvline(float(own.statistic), color=f"C{n}"))
                 labels.append(f"{title}: " * bool(title) + f"p = {float(own.p_adjusted):.2g}")
         axes.set(xscale="log", yticks=[])
+        axes.xaxis.set_major_locator(LogLocator(subs=(1, 2, 5), numticks=6))
         axes.xaxis.set_major_formatter("{x:g}")
         axes.tick_params(which="minor", labelbottom=False)
         axes.legend(handles, labels, fontsize="x-small", title=None if handles else "not tested")
