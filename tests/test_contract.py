@@ -7,11 +7,12 @@ import numpy as np
 import pytest
 import xarray as xr
 from numpy.testing import assert_allclose, assert_array_equal
-from sklearn.base import BaseEstimator, clone, is_classifier
+from sklearn.base import BaseEstimator, clone, is_classifier, is_regressor
 from sklearn.exceptions import NotFittedError
 from sklearn.linear_model import LogisticRegression
 from sklearn.model_selection import GridSearchCV, cross_val_score
 from sklearn.pipeline import make_pipeline
+from sklearn.preprocessing import FunctionTransformer
 from sklearn.utils import get_tags
 
 import riemdask as rd
@@ -20,6 +21,7 @@ from tests.helpers import labelled_signals, no_compute
 SIGNALS, LABELS = labelled_signals()
 MATRICES = rd.Covariance().transform(SIGNALS)
 VECTORS = rd.TangentSpace().fit_transform(MATRICES)
+NUMBERS = np.log(MATRICES[:, 0, 0] / MATRICES[:, 1, 1])
 for array in SIGNALS, MATRICES, VECTORS:
     array.flags.writeable = False
 
@@ -52,12 +54,15 @@ CASES = [
 
 @pytest.fixture(params=CASES, ids=lambda case: repr(case[0]))
 def case(request):
-    return clone(request.param[0]), request.param[1]
+    estimator, points = request.param
+    numeric = is_regressor(estimator) or isinstance(estimator, rd.SPoC)
+    return clone(estimator), points, NUMBERS if numeric else LABELS
 
 
 def output(estimator, points):
     """One array. Composite points are seen through their distance from a fixed one."""
-    result = getattr(estimator, "predict_proba", getattr(estimator, "transform", None))(points)
+    method = next(m for m in ("predict_proba", "transform", "predict") if hasattr(estimator, m))
+    result = getattr(estimator, method)(points)
     if isinstance(result, rd.Points):
         return rd.distance(result, clone(estimator).transform(SIGNALS[0] + SIGNALS[1]))
     return result
@@ -76,29 +81,29 @@ def test_every_public_estimator_is_covered():
 
 @pytest.mark.parametrize("chunk", [1000, 50, 7])
 def test_chunks_change_nothing_and_results_are_lazy(case, chunk):
-    estimator, points = case
-    expected = output(clone(estimator).fit(points, LABELS), points)
+    estimator, points, labels = case
+    expected = output(clone(estimator).fit(points, labels), points)
     lazy = da.from_array(points, (chunk, *[3] * (points.ndim - 1)))
-    estimator.fit(lazy, LABELS)
+    estimator.fit(lazy, labels)
     with lazily(estimator):
         result = output(estimator, lazy)
-    estimator.fit(points[:60] * 2, LABELS[:60])  # Must not reach into the lazy result.
+    estimator.fit(points[:60] * 2, labels[:60])  # Must not reach into the lazy result.
     assert isinstance(result, da.Array)
     assert (result.shape, result.dtype) == (expected.shape, expected.dtype)
     assert_allclose(result.compute(), expected, atol=1e-8)
 
 
 def test_fits_and_predicts_on_a_cluster(case, client):
-    estimator, points = case
-    expected = output(clone(estimator).fit(points, LABELS), points)
+    estimator, points, labels = case
+    expected = output(clone(estimator).fit(points, labels), points)
     lazy = da.from_array(points, (50, *points.shape[1:]))
-    assert_allclose(output(estimator.fit(lazy, LABELS), lazy).compute(), expected, atol=1e-8)
+    assert_allclose(output(estimator.fit(lazy, labels), lazy).compute(), expected, atol=1e-8)
 
 
 @pytest.mark.parametrize("lazy", [False, True])
 def test_coordinates_travel(case, lazy):
-    estimator, points = case
-    items = rd.as_items(points, label=LABELS, subject=np.arange(120) // 10)
+    estimator, points, labels = case
+    items = rd.as_items(points, label=labels, subject=np.arange(120) // 10)
     items = items.chunk(item=50) if lazy else items
     estimator.fit(items, items.label)
     with lazily(estimator):
@@ -110,8 +115,8 @@ def test_coordinates_travel(case, lazy):
 
 
 def test_any_leading_axes(case):
-    estimator, points = case
-    expected = output(estimator.fit(points, LABELS), points)
+    estimator, points, labels = case
+    expected = output(estimator.fit(points, labels), points)
     grid = points.reshape(10, 12, *points.shape[1:])
     for shaped in grid, da.from_array(grid, (4, 5, *points.shape[1:])):
         assert_allclose(
@@ -123,8 +128,8 @@ def test_any_leading_axes(case):
 
 
 def test_a_bad_item_leaves_its_neighbours_alone(case):
-    estimator, points = case
-    estimator.fit(points, LABELS)
+    estimator, points, labels = case
+    estimator.fit(points, labels)
     expected = np.insert(output(estimator, np.delete(points, 5, axis=0)), 5, np.nan, axis=0)
     spoilt = points.copy()
     spoilt[5] = np.nan
@@ -137,13 +142,13 @@ def test_a_bad_item_leaves_its_neighbours_alone(case):
 
 
 def test_channels_are_matched_by_name(case):
-    estimator, points = case
+    estimator, points, labels = case
     if points is VECTORS:
         with pytest.raises(rd.InputError, match="4 bands, channels or features"):
-            output(estimator.fit(points, LABELS), points[:, :4])
+            output(estimator.fit(points, labels), points[:, :4])
         return
     items = rd.as_items(points, channels=["a", "b", "c", "d"])
-    expected = output(estimator.fit(items, LABELS), items)
+    expected = output(estimator.fit(items, labels), items)
     order = [2, 0, 3, 1]
     shuffled = items.isel(channel=order, sample=order if points is MATRICES else slice(None))
     xr.testing.assert_allclose(output(estimator, shuffled), expected)
@@ -152,15 +157,15 @@ def test_channels_are_matched_by_name(case):
 
 
 def test_survives_a_model_file(case, tmp_path):
-    estimator, points = case
-    rd.save_model(estimator.fit(points, LABELS), tmp_path / "model")
+    estimator, points, labels = case
+    rd.save_model(estimator.fit(points, labels), tmp_path / "model")
     loaded = rd.load_model(tmp_path / "model")
     assert repr(loaded) == repr(estimator)
     assert_array_equal(output(loaded, points), output(estimator, points))
 
 
 def test_says_when_it_is_not_fitted(case):
-    estimator, points = case
+    estimator, points, labels = case
     if get_tags(estimator).requires_fit:
         with pytest.raises(NotFittedError):
             output(estimator, points)
@@ -168,17 +173,18 @@ def test_says_when_it_is_not_fitted(case):
 
 @pytest.mark.parametrize("labelled", [False, True])
 def test_works_in_scikit_learn_searches(case, labelled):
-    estimator, points = case
+    estimator, points, labels = case
     steps = [estimator]
-    if not is_classifier(estimator):
-        ndim = output(clone(estimator).fit(points), points).ndim
-        steps += [rd.TangentSpace()] * (ndim == 3)
-        steps.append(rd.NearestCentroid() if ndim == 1 else LogisticRegression())
+    if not (is_classifier(estimator) or is_regressor(estimator)):
+        ndim = output(clone(estimator).fit(points, labels), points).ndim
+        steps += [FunctionTransformer(lambda bank: bank[:, 0])] * (ndim == 4)
+        steps += [rd.TangentSpace()] * (ndim >= 3)
+        head = rd.Ridge() if labels is NUMBERS else LogisticRegression()
+        steps.append(rd.NearestCentroid() if ndim == 1 else head)
     pipeline, points = make_pipeline(*steps), rd.as_items(points) if labelled else points
-    assert cross_val_score(pipeline, points, LABELS, cv=3, error_score="raise").min() > 0.85
-    name, value = next(iter(estimator.get_params().items()))
-    grid = {f"{pipeline.steps[0][0]}__{name}": [value]}
+    assert cross_val_score(pipeline, points, labels, cv=3, error_score="raise").min() > 0.85
+    grid = {f"{pipeline.steps[0][0]}__{k}": [v] for k, v in estimator.get_params().items()}
     assert (
-        GridSearchCV(pipeline, grid, cv=2, error_score="raise").fit(points, LABELS).best_score_
+        GridSearchCV(pipeline, grid, cv=2, error_score="raise").fit(points, labels).best_score_
         > 0.85
     )

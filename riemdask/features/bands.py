@@ -58,6 +58,11 @@ def flag_missing(block: Block) -> Block:
     return block.flag(~are_finite(block.values), Status.NO_DATA)
 
 
+def modality(kind: str) -> str:
+    """Magnetometers and gradiometers see one field, and lose their rank together."""
+    return "meg" if kind in ("mag", "grad") else kind
+
+
 def kinds_of(X: Any, width: int) -> Array:
     """The kind of each channel, from the coordinate `kind`; all alike without it."""
     if isinstance(X, xr.DataArray) and "kind" in X.coords and X["kind"].shape == (width,):

@@ -12,7 +12,7 @@ from riemdask.engine.block import Block
 from riemdask.engine.frame import Frame
 from riemdask.engine.reduction import uniform
 from riemdask.engine.scratch import persisted
-from riemdask.features.bands import OnBands, flag_missing, kinds_of
+from riemdask.features.bands import OnBands, flag_missing, kinds_of, modality
 from riemdask.features.base import Transformer, require
 from riemdask.features.covariance import shrink_by, shrink_oas
 from riemdask.geometry.spd import congruence
@@ -62,7 +62,7 @@ class ReduceRank(OnBands, Transformer):
         require(number or self.shrinkage == "oas", "shrinkage must be 'oas', or from 0 to 1.")
         frame = self._learn_bands(X)
         kinds, samples = kinds_of(X, frame.width), _samples(frame)
-        modalities = np.where(np.isin(kinds, ("mag", "grad")), "meg", kinds)
+        modalities = np.array([modality(kind) for kind in kinds.tolist()])
         groups = {
             name: np.flatnonzero(modalities == name) for name in dict.fromkeys(modalities.tolist())
         }

@@ -9,6 +9,7 @@ import numpy as np
 
 from riemdask.arrays import Array
 from riemdask.errors import InputError
+from riemdask.features.bands import modality
 from riemdask.meeg.channels import plain_name, standard_montage
 from riemdask.meeg.files import Recording, load, naming, quiet
 from riemdask.meeg.spans import runs_of, stretches_between
@@ -59,8 +60,8 @@ class Picked:
     def open(self) -> Signal:
         recording, data = self.recording, load(self.recording.source)
         names, weights = list(self.names), None
-        if self.bads:
-            names, weights = self._interpolation(data.info)
+        if self.bads or not all(projector["active"] for projector in data.info["projs"]):
+            names, weights = self._mending(data.info)
         is_eeg = np.array([recording.brain.get(name) == "eeg" for name in self.names])
         if self.averaged and is_eeg.any():
             centring = np.eye(len(is_eeg)) - np.outer(is_eeg, is_eeg) / is_eeg.sum()
@@ -74,28 +75,32 @@ class Picked:
 
         return Signal(read, len(self.names), recording.rate, recording.stretches)
 
-    def _interpolation(self, info: Any) -> tuple[list[str], Array]:
-        """The good channels, and the matrix that gives the wanted ones from them."""
+    def _mending(self, info: Any) -> tuple[list[str], Array]:
+        """The good channels, and the matrix that projects them and interpolates the bad ones."""
         brain = self.recording.brain
-        kinds = {brain.get(name) for name in self.bads}
-        sources = [name for name, kind in brain.items() if kind in kinds]
+        modalities = {modality(brain.get(name, "")) for name in self.names}
+        sources = [name for name, kind in brain.items() if modality(kind) in modalities]
         names = list(dict.fromkeys([*self.names, *sources]))
+        good = [n for n, name in enumerate(names) if name not in self.recording.bads]
         with naming(self.recording.name), quiet() as mne:
             info = mne.pick_info(info, [info.ch_names.index(name) for name in names])
-            # Interpolation is linear, so that of the identity is its matrix.
+            # Both are linear, so what they make of the identity is their matrix.
             unit = mne.io.RawArray(np.eye(len(names)), info)
-            if "eeg" in kinds and not _are_placed(unit):
-                unit.rename_channels(plain_name).set_montage(
-                    standard_montage(), on_missing="ignore"
-                )
-            good = [n for n, name in enumerate(names) if name not in self.recording.bads]
-            if not _are_placed(unit) or len(good) < _FEWEST_SOURCES:
-                raise InputError(
-                    f"{self.recording.name} marks {', '.join(self.bads)} as bad, and lacks the "
-                    "positions or the neighbours to interpolate from. Pass bads='drop' (--bads)."
-                )
-            unit.interpolate_bads(origin=(0, 0, 0.04))
+            if not all(projector["active"] for projector in info["projs"]):
+                unit.apply_proj()
+            if self.bads:
+                self._interpolate(unit, len(good))
         return [names[n] for n in good], unit.get_data()[: len(self.names), good]
+
+    def _interpolate(self, raw: Any, n_good: int) -> None:
+        if "eeg" in raw and not _are_placed(raw):
+            raw.rename_channels(plain_name).set_montage(standard_montage(), on_missing="ignore")
+        if not _are_placed(raw) or n_good < _FEWEST_SOURCES:
+            raise InputError(
+                f"{self.recording.name} marks {', '.join(self.bads)} as bad, and lacks the "
+                "positions or the neighbours to interpolate from. Pass bads='drop' (--bads)."
+            )
+        raw.interpolate_bads(origin=(0, 0, 0.04))
 
 
 def _are_placed(raw: Any) -> bool:

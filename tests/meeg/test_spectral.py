@@ -74,6 +74,12 @@ def test_an_average_reference():
     assert_close(open_recordings(made, reference="average").signals()[0], expected)
 
 
+def test_projectors_are_applied():
+    made = raw().set_eeg_reference("average", projection=True, verbose="error")
+    expected = made.copy().apply_proj(verbose="error").get_data(["Cz", "O1"])
+    assert_close(open_recordings(made, channels="Cz, O1").signals()[0], expected)
+
+
 def test_on_a_cluster(client):
     windows = open_recordings([raw(0), raw(1)]).windows(5)
     matrices = rd.FilterBank(BANDS).transform(windows)
