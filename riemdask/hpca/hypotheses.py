@@ -23,7 +23,7 @@ from riemdask.hpca.splines import projector
 type Effect = Literal["group", "condition", "interaction"]
 
 FEWEST_SUBJECTS = {"group": 4, "interaction": 4, "condition": 5}
-"""Per group. With fewer, relabelling cannot reach 0.05, and no model can be trusted to."""
+"""Per group. With fewer, a p-value below 0.05 would rest on assumptions that nothing can check."""
 
 _BATCH = 125
 _TIE = 1e-9
@@ -108,15 +108,15 @@ class Comparison:
         first, second = self._projectors
         distances = distance(self.effect, first.T @ shifts[:, :, self.regions] @ second)
         observed = p = corrected = np.full(len(self.regions), np.nan)
-        replicates, method = np.empty((len(self.regions), 0)), "none"
+        replicates, method, smallest = np.empty((len(self.regions), 0)), "none", np.nan
         if valid:
             resampler: Bootstrap | Flipping | Regrouping
             if self.method == "bootstrap":
                 resampler, observed = self._bootstrap(groups, shifts), distances
-                method = "bootstrap"
+                method, smallest = "bootstrap", 1 / (1 + self.n_resamples)
             else:
                 resampler, method = self._relabelling(groups)
-                observed = resampler.observed
+                observed, smallest = resampler.observed, resampler.smallest_p
             (replicates,) = replicate([resampler], _BATCH)
             as_large = replicates >= (1 - _TIE) * observed[:, None]
             p = (1 + as_large.sum(axis=1)) / (1 + resampler.count)
@@ -124,8 +124,7 @@ class Comparison:
         columns = {"distance": distances, "statistic": observed, "p": p, "p_adjusted": corrected}
         return xr.Dataset(
             {name: ("region", values) for name, values in columns.items()}
-            | {"smallest_p": 1 / (1 + replicates.shape[1])}
-            | {"replicates": (("region", "replicate"), replicates)},
+            | {"smallest_p": smallest, "replicates": (("region", "replicate"), replicates)},
             {
                 "region": self.layout.coords["region"][self.regions],
                 "replicate": np.arange(replicates.shape[1]),
@@ -164,4 +163,4 @@ class Comparison:
             shown = (self._projectors[0].T @ pooled)[:, None] * masks[:, :, None, None]
             unchanged = np.eye(curves.shape[2])
             curves -= passes.sketch(shown, masks, [unchanged, self._projectors[1]])[:, part, 0]
-        return compressed(curves.reshape(1, len(curves), -1))[0]  # type: ignore[no-any-return]
+        return compressed(curves.reshape(len(curves), -1))

@@ -17,9 +17,9 @@ from riemdask.hpca.hypotheses import Effect
 from riemdask.hpca.layout import Layout
 from riemdask.hpca.model import EVERYONE, HybridPCA
 from riemdask.report.hpca import HybridReport
-from riemdask.report.outputs import csv_of, inert
 from riemdask.storage.atomic import staged
 from riemdask.storage.models import save_model
+from riemdask.storage.tables import csv_bytes
 
 
 def check_design(power: xr.DataArray) -> None:
@@ -137,6 +137,6 @@ def write_results(
         if model:
             save_model(report.model, stack.enter_context(staged(model, overwrite=overwrite)))
         if scores:
-            table = csv_of(score_table(report.model).map(inert), index=False)
+            table = csv_bytes(score_table(report.model))
             stack.enter_context(staged(scores, overwrite=overwrite)).write_bytes(table)
         report.write(*pages, overwrite=overwrite)

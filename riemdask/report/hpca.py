@@ -15,8 +15,9 @@ from riemdask.hpca.model import HybridPCA
 from riemdask.meeg.channels import is_standard
 from riemdask.plot import hpca as figures
 from riemdask.plot.hpca_scalp import electrodes, plot_hpca_scalp
-from riemdask.report.outputs import csv_of, inert, page_of, printable, write_outputs
+from riemdask.report.outputs import page_of, printable, write_outputs
 from riemdask.storage.atomic import Location
+from riemdask.storage.tables import csv_bytes
 
 LEVEL = 0.05
 
@@ -162,7 +163,7 @@ class HybridReport:
             .reset_index()
             .to_dict("records")
         ]
-        return csv_of(pd.DataFrame(rows).map(inert), index=False)
+        return csv_bytes(pd.DataFrame(rows))
 
 
 def _number(value: float) -> str:

@@ -1,6 +1,5 @@
 """What all reports share: formats by suffix, pages, and text that stays text."""
 
-import csv
 import re
 from collections.abc import Callable, Collection, Mapping, Sequence
 from contextlib import ExitStack
@@ -8,7 +7,6 @@ from pathlib import Path
 from typing import Any
 
 import jinja2
-import pandas as pd
 
 from riemdask.errors import InputError
 from riemdask.storage.atomic import Location, check_writable, redacted, staged
@@ -38,17 +36,6 @@ def write_outputs[T](
         for path in dict.fromkeys(paths):
             draft = stack.enter_context(staged(path, overwrite=overwrite))
             draft.write_bytes(formats[draft.suffix.lower()](subject))
-
-
-def csv_of(table: pd.DataFrame, **options: Any) -> bytes:
-    """A table for spreadsheets."""
-    text: str = table.to_csv(quoting=csv.QUOTE_NONNUMERIC, **options)
-    return text.encode("utf-8-sig")  # Without the byte-order mark, Excel garbles accents.
-
-
-def inert(name: Any) -> Any:
-    """A name that no spreadsheet takes for a formula."""
-    return f"'{name}" if isinstance(name, str) and re.match(r"\s*[-=+@]", name) else name
 
 
 def printable(name: object) -> str:

@@ -22,7 +22,8 @@ def test_one_coordinate_gives_the_classical_tests():
     first, second, curves = values[:4], values[4:], values[None, :, None]
 
     def welch(x, y, axis=0):
-        return stats.ttest_ind(x, y, axis=axis, equal_var=False).statistic ** 2
+        test = stats.ttest_ind(x, y, axis=axis, equal_var=False)
+        return (test.df - 0.5) * np.log1p(test.statistic**2 / test.df)
 
     groups = Regrouping(curves, (4, 7), 999, 0)
     expected = stats.permutation_test((first, second), welch, alternative="greater")
@@ -38,6 +39,22 @@ def test_each_grouping_of_three_groups_is_taken_once():
     groups = Regrouping(np.random.default_rng(0).normal(size=(1, 9, 3)), (2, 3, 4), 2000, 0)
     statistics = np.append(replicate([groups], 125)[0], groups.observed)
     assert len(np.unique(statistics.round(10))) == len(statistics) == 1260
+
+
+@pytest.mark.parametrize("sizes", [(4, 4), (4, 5), (3, 3, 2), (9, 9)])
+def test_groups_far_apart_get_the_smallest_p_value(sizes):
+    curves = np.random.default_rng(0).normal(np.repeat([0, 50, 200][: len(sizes)], sizes))
+    groups = Regrouping(curves[None, :, None], sizes, 999, 0)
+    assert p_value(groups) == pytest.approx(groups.smallest_p)
+
+
+@pytest.mark.parametrize("coordinates", [1, 20])
+def test_a_small_group_with_a_large_spread_keeps_the_level(coordinates):
+    curves = np.random.default_rng(0).normal(size=(3000, 35, coordinates))
+    curves[:, :5] *= 2
+    groups = Regrouping(curves, (5, 30), 59, 0)
+    rejected = (groups.draw(0, 59) >= groups.observed[:, None]).sum(axis=1) < 3
+    assert 0.03 < rejected.mean() < 0.075
 
 
 def test_adjustments():
@@ -86,7 +103,7 @@ def test_an_effect_is_found_in_its_region_alone(effect, method):
 
 @pytest.mark.parametrize(("method", "n_subjects"), [("auto", 5), ("bootstrap", 15)])
 def test_the_level_is_kept(method, n_subjects):
-    rates = rejections("multilevel", n_subjects, method, n_sets=60, n_points=10, sparse=False)
+    rates = rejections("multilevel", n_subjects, [method], n_sets=60, n_points=10, sparse=False)
     # Four standard errors above 0.05, were a data set's nine regions to count as two.
     assert all(0.005 < rate < 0.13 for rate in rates.values()), rates
 
