@@ -80,12 +80,17 @@ class AffineInvariant(PositiveDefinite):
         traces = np.einsum("nii->n", points).real.astype(float)
         return super().start(points, weights / traces) * math.exp(weights @ np.log(traces))
 
+    def sums(self, points: Array, weights: Array, centre: Array) -> Sums:
+        """In the coordinates of the Cholesky factor, which is far cheaper than the root."""
+        vectors = spectral.logm(points, whitener_of(centre), packed=True)
+        return weights @ vectors, weights @ squared_norms(vectors)
+
     def curvature(self, sample: Array, weights: Array, centre: Array) -> _Hessian:
         return _Hessian(sample, weights, centre)
 
     def step(self, centre: Array, means: Sums, curvature: _Hessian) -> Array:
         """A Newton step: the gradient is that of all points, the Hessian the sample's."""
-        root = power(centre, 0.5)
+        root = np.linalg.cholesky(centre)
         # Parallel transport to where the Hessian was taken is a rotation of the coordinates.
         left, _, right = np.linalg.svd(curvature.whitener @ root)
         turn = left @ right

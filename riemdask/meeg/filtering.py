@@ -36,6 +36,8 @@ def butterworth(low: float, high: float, order: int, rate: float) -> Filter:
     sections = butter(order, *edges, fs=rate, output="sos")
     unused = min((sections[:, 2] == 0).sum(), (sections[:, 5] == 0).sum())
     padding = 3 * (2 * len(sections) + 1 - int(unused))
+    if len(sections) % 2:
+        sections = np.vstack([sections, [1, 0, 0, 1, 0, 0]])
     return Filter(sections, sosfilt_zi(sections).reshape(-1, 1), padding)
 
 
