@@ -87,8 +87,8 @@ def simulate_hpca(
         "variances": (["level", *(f"{axis}_component" for axis in axes)], parts[0]),
         "noise_variance": noise_variance,
     }
-    for axis, components in zip(axes[: 2 + surfaces], parts[1:], strict=False):
-        variables[f"{axis}_components"] = ["level", "component", axis], components
+    for axis, rows in zip(axes[: 2 + surfaces], parts[1:], strict=False):
+        variables[f"{axis}_components"] = ["level", "component", axis], rows
     coords = {
         "subject": np.arange(shape[0]),
         "group": ("subject", np.repeat(groups, sizes)),

@@ -41,13 +41,15 @@ class Group:
     totals: Array
     shifts: Array
     misfits: Array
+    inner: Array
+    """Each subject's residuals times the products of components."""
+    squares: Array
+    sketches: Array
+    """Each subject's data in spline coordinates, for the tests."""
     covariances: list[list[Array]]
     bases: list[list[Array]]
     eigenvalues: list[list[Array]]
     shares: list[list[Array]]
-    inner: Array
-    squares: Array
-    sketches: Array
     full: Array
     """The variances of all products, and last the noise's."""
     parameters: Array
@@ -91,9 +93,9 @@ def fit_groups(
         design = Design(found[n]["bases"], layout.shape[0])
         variances = _variances(Likelihood(design, inner, energy, masks[n][seen]), name, settings)
         members = np.flatnonzero(roster.codes == n)[seen]
-        own = members, masks[n][seen], sums[n], shifts[n], misfits[n]
-        digested = {"inner": inner, "squares": energy, "sketches": sketches}
-        groups.append(Group(name, *own, **found[n], **digested, **variances))
+        own = name, members, masks[n][seen], sums[n], shifts[n], misfits[n]
+        fields = found[n] | variances
+        groups.append(Group(*own, inner, energy, sketches, **fields))
     return mean, groups
 
 

@@ -17,6 +17,7 @@ FEWEST_POINTS, MOST_POINTS = 4, 5000
 MOST_LABELS = 512
 
 _FUNCTIONAL = ("frequency", "time", "segment")
+_RECIPE = ("relative_power", "smoothing_bins")
 _PLAIN = {
     3: ("subject", "region", "frequency"),
     4: ("subject", "region", "frequency", "segment"),
@@ -76,6 +77,8 @@ class Layout:
 
     coords: dict[str, Array]
     units: dict[str, str]
+    recipe: dict[str, int]
+    """The settings of `log_power` that no coordinate shows."""
 
     @classmethod
     def of(cls, power: xr.DataArray) -> Self:
@@ -83,6 +86,7 @@ class Layout:
         layout = cls(
             {dim: np.array(coord.values.tolist()) for dim, coord in own.items()},
             {dim: str(coord.units) for dim, coord in own.items() if "units" in coord.attrs},
+            {name: int(power.attrs[name]) for name in _RECIPE if name in power.attrs},
         )
         for dim, values in layout.coords.items():
             if dim not in _FUNCTIONAL:
@@ -164,6 +168,12 @@ class Layout:
             list(power.dims[1:]) == list(self.coords),
             f"The model was fitted on (subject, {', '.join(self.coords)}), not {power.dims}.",
         )
+        for name, value in self.recipe.items():
+            require(
+                power.attrs.get(name, value) == value,
+                f"The input has {name} = {power.attrs.get(name)}, and the model {value}. Call "
+                "log_power as for the fit.",
+            )
         for dim, wanted in self.coords.items():
             if dim not in named or dim not in power.coords:
                 require(

@@ -44,7 +44,8 @@ def raw_covariances(products: Sequence[Sequence[Array]], masks: Array) -> list[l
 
     def pairs(seen: Array) -> Array:
         rows = seen.reshape(-1, seen.shape[-1]).astype(float)
-        return rows.T @ rows
+        counts: Array = rows.T @ rows
+        return counts
 
     def average(sums: Sequence[Array], counts: Array) -> list[Array]:
         regions, points, segments = len(sums[0]), len(sums[1]), np.trace(counts)
@@ -97,8 +98,8 @@ def eigencomponents(
     values = np.where(values > _ROUNDING * abs(values).max(), values, 0)[::-1]
     # A level with no variance keeps one component, for the likelihood to judge.
     shares = values / (values.sum() or 1)
-    count = 1 + np.count_nonzero((shares.cumsum() < share - _ROUNDING) & (values > 0))
-    count = min(count, most or count, np.count_nonzero(values) or 1)
+    count = 1 + int((shares.cumsum() < share - _ROUNDING).sum())
+    count = min(count, most or count, int((values > 0).sum()) or 1)
     components = vectors[:, ::-1][:, :count] / roots[:, None]
     # Of entries that tie but for rounding, the first decides the sign.
     largest = (abs(components) >= (1 - 1e-6) * abs(components).max(axis=0)).argmax(axis=0)

@@ -125,7 +125,8 @@ class HybridPCA(BaseEstimator):
             "n_basis": self.n_basis,
             "groups": [vars(fit) for fit in fits],
         }
-        vars(self).update(self._labeller.attributes(mean))
+        for name, value in self._labeller.attributes(mean).items():
+            setattr(self, name, value)
         if "electrodes" in data["region"].coords:
             self.electrodes_ = data["region"]["electrodes"].compute()
         roll = data["subject"].drop_vars(

@@ -94,23 +94,25 @@ def log_power(
         segments.max() + 1 if average else cohort.common_length(table, segments)
     )
     length = min(length, segments.max() + 1)
-    items, table, segments = (each[segments < length] for each in (items, table, segments))
+    taken = segments < length
+    items, table, segments = items[taken], table[taken], segments[taken]
 
     bins, frequencies = _bins(items, band)
     estimate = _Estimate(
         PrincipalPower(list(members.values()), bins, smoothing), _unit(items, members)
     )
     power = items.map(estimate, {"region": list(members), "frequency": frequencies}).data
+    sizes = tuple(table.groupby("subject", sort=False).size())
+    power = power.rechunk((sizes, -1, -1))
 
     labels = np.array(table["condition"].tolist()) if "condition" in table else np.zeros(len(table))
     conditions, codes = np.unique(labels, return_inverse=True)
-    sizes = tuple(table.groupby("subject", sort=False).size())
     slots = da.from_array((codes * length + segments)[:, None, None], (sizes, 1, 1), name=False)
     shape = len(conditions), *power.shape[1:], 1 if average else int(length)
     arrange = functools.partial(_arranged, shape, int(length), relative and frequencies.tolist())
-    values = _by_subject(arrange, power.rechunk((sizes, -1, -1)), slots, shape)
+    values = _by_subject(arrange, power, slots, shape)
     count = functools.partial(_counted, len(conditions), int(length))
-    counts = _by_subject(count, power.rechunk((sizes, -1, -1)), slots, (len(conditions), 1, 1, 1))
+    counts = _by_subject(count, power, slots, (len(conditions), 1, 1, 1))
 
     times: Any = "segment", np.arange(1, shape[-1] + 1)
     if windows:
@@ -126,7 +128,8 @@ def log_power(
     }
     dims = "subject", "condition", "region", "frequency", "segment"
     absent = ["condition"] * ("condition" not in table) + ["segment"] * average
-    return xr.DataArray(values, coords, dims, "power").squeeze(absent, drop=True)
+    attrs = {"relative_power": int(relative), "smoothing_bins": int(smoothing)}
+    return xr.DataArray(values, coords, dims, "power", attrs).squeeze(absent, drop=True)
 
 
 def _bins(items: Recordings, band: tuple[float, float]) -> tuple[Array, Array]:

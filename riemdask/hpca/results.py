@@ -40,7 +40,7 @@ class Labeller:
         """The fitted attributes of `HybridPCA`, but for the scores."""
         layout, groups = self.layout, self.groups
         shapes = np.array([group.design.shapes for group in groups])
-        largest = shapes.max(axis=(0, 1))
+        largest = shapes.max(axis=(0, 1)).tolist()
         variances = [[padded(v, largest) for v in g.design.levels(g.parameters)] for g in groups]
         found: dict[str, Any] = {
             "mean_": layout.label(mean, layout.functional),

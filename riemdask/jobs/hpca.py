@@ -21,6 +21,8 @@ from riemdask.storage.atomic import staged
 from riemdask.storage.models import save_model
 from riemdask.storage.tables import csv_bytes
 
+_MOST_REFITS = 499
+
 
 def check_design(power: xr.DataArray) -> None:
     """Raise for what no fit can take, before any recording is read."""
@@ -71,12 +73,12 @@ def noting_warnings() -> Iterator[list[str]]:
             show(message, *place, **options)
 
     with warnings.catch_warnings():
-        warnings.showwarning = note  # type: ignore[assignment]
+        warnings.showwarning = note
         yield messages
 
 
 def analyse(power: xr.DataArray, model: HybridPCA, **testing: Any) -> HybridReport:
-    """Fit, and test every effect that the design has."""
+    """Fit, and test every effect that the design has. `testing` is for `HybridPCA.test`."""
     model.fit(power)
     grouped, repeated = len(model.n_subjects_) > 1, "condition" in power.dims
     effects: dict[Effect, bool] = {"condition": repeated, "group": grouped}
@@ -85,27 +87,26 @@ def analyse(power: xr.DataArray, model: HybridPCA, **testing: Any) -> HybridRepo
     if grouped and repeated:
         together = clone(model).fit(power, [EVERYONE] * len(power))
         tests.insert(0, together.test("condition", **testing))
-    icc = model.icc(random_state=testing["random_state"]) if repeated else None
+    refits = min(testing["n_resamples"], _MOST_REFITS)
+    icc = model.icc(n_resamples=refits, random_state=testing["random_state"]) if repeated else None
     return HybridReport(model, tests, icc, power, _described(power))
 
 
 def _described(power: xr.DataArray) -> list[str]:
     low, high = power["frequency"].values[[0, -1]]
-    notes = [f"Log principal power of {len(power)} subjects, from {low:g} to {high:g} Hz."]
-    counts = power["n_segments"]
+    kind = "relative " * power.attrs["relative_power"]
+    notes = [f"Log {kind}principal power of {len(power)} subjects, from {low:g} to {high:g} Hz."]
+    if "group" not in power.coords:
+        notes.append("All are one group. To compare groups, name a column of --table with --group.")
+    counts, use = power["n_segments"], ", averaged"
     if "segment" in power.dims:
+        use = f" of the first {power.sizes['segment']}"
         counts = power.isel(region=0, frequency=0).count("segment")
     for n, name in enumerate(power["condition"].values if "condition" in power.dims else [None]):
         own = counts if name is None else counts.isel(condition=n)
-        notes.append(
-            ("Usable" if name is None else f"Condition {name}: usable")
-            + f" segments per subject are {own.min():.0f} to {own.max():.0f}"
-            + (
-                f", of the first {power.sizes['segment']}."
-                if "segment" in power.dims
-                else ", averaged."
-            )
-        )
+        span = " to ".join(dict.fromkeys([f"{own.min():.0f}", f"{own.max():.0f}"]))
+        where = f" in condition {name}" * (name is not None)
+        notes.append(f"Usable segments per subject{where}: {span}{use}.")
     return notes
 
 

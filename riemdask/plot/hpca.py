@@ -1,6 +1,5 @@
-"""Figures of a hybrid PCA: its means, its components and its fit to one subject."""
+"""Figures of a hybrid PCA: its means, its components, its fit to one subject and its tests."""
 
-import math
 from collections.abc import Sequence
 from typing import Any
 
@@ -8,58 +7,14 @@ import numpy as np
 import xarray as xr
 from matplotlib.figure import Figure
 from matplotlib.lines import Line2D
-from matplotlib.ticker import LogLocator
 
 from riemdask.hpca.layout import labelled, places_of
 from riemdask.hpca.model import HybridPCA
+from riemdask.plot.hpca_panels import axis_label, cells, panels, plain, region_panels
 
-DIVERGING = "RdBu_r"
-
+_DIVERGING = "RdBu_r"
 _STYLES = ("-", "--", ":", "-.")
 _TRUTH: dict[str, Any] = {"color": "black", "linestyle": ":", "linewidth": 1}
-
-
-def plain(*parts: Any) -> str:
-    """Names as text that Matplotlib takes for no formula."""
-    return ", ".join(str(part) for part in parts).replace("$", r"\$")
-
-
-def panels(
-    rows: int, columns: int, size: tuple[float, float], **sharing: Any
-) -> tuple[Figure, Any]:
-    """A figure, and its grid of axes of about `size` inches each."""
-    figure = Figure(figsize=(size[0] * columns + 1.2, size[1] * rows + 0.6), layout="constrained")
-    return figure, figure.subplots(rows, columns, squeeze=False, **sharing)
-
-
-def region_panels(regions: Sequence[Any], **sharing: Any) -> tuple[Figure, list[Any]]:
-    """Axes for each region. The nine default ones lie as on a head seen from above."""
-    columns = math.ceil(len(regions) ** 0.5)
-    figure, grid = panels(math.ceil(len(regions) / columns), columns, (2.7, 1.9), **sharing)
-    for axes in grid.flat[len(regions) :]:
-        axes.remove()
-    for axes, region in zip(grid.flat, regions, strict=False):
-        axes.set_title(plain(region), fontsize="medium")
-    return figure, list(grid.flat[: len(regions)])
-
-
-def cells(array: xr.DataArray, *dims: str) -> list[tuple[str, dict[str, int]]]:
-    """The title and the place of each combination of those `dims` that the array has."""
-    present = [dim for dim in dims if dim in array.dims]
-    places = (
-        dict(zip(present, n, strict=True)) for n in np.ndindex(*map(array.sizes.get, present))
-    )
-
-    def title(place: dict[str, int]) -> str:
-        names = {dim: array[dim].values[n] for dim, n in place.items()}
-        return plain(*(name if dim == "level" else f"{dim} {name}" for dim, name in names.items()))
-
-    return [(title(place), place) for place in places]
-
-
-def axis_label(array: xr.DataArray, dim: Any) -> str:
-    units = array[dim].attrs.get("units")
-    return plain(f"{dim} ({units})" if units else dim)
 
 
 def _surface(axes: Any, surface: xr.DataArray, **colours: Any) -> Any:
@@ -87,16 +42,22 @@ def plot_hpca_mean(model: HybridPCA, truth: xr.Dataset | None = None) -> Figure:
     return figure
 
 
-def plot_hpca_shifts(model: HybridPCA, regions: Sequence[Any] | None = None) -> Figure:
-    """The shifts η of each region: curves by group and condition, or a surface for each."""
+def plot_hpca_shifts(
+    model: HybridPCA, regions: Sequence[Any] | None = None, *, average: bool = False
+) -> Figure:
+    """The shifts η of each region: curves by group and condition, or a surface for each.
+
+    `average` turns the surfaces into curves, by their mean over the segments.
+    """
     shifts = model.shifts_.isel(region=places_of(regions, model.shifts_.region.values, "region"))
     lines, names = cells(shifts, "group", "condition"), shifts.region.values
-    if model.mean_.ndim == 2:
+    shifts = shifts.mean(model.mean_.dims[1:]) if average else shifts
+    if model.mean_.ndim == 2 and not average:
         figure, grid = panels(len(names), len(lines), (2.3, 1.25), sharex=True, sharey=True)
         limit = float(abs(shifts).quantile(0.995))
         for (row, column), axes in np.ndenumerate(grid):
             surface = shifts.isel(region=row).isel(lines[column][1])
-            mesh = _surface(axes, surface, cmap=DIVERGING, vmin=-limit, vmax=limit)
+            mesh = _surface(axes, surface, cmap=_DIVERGING, vmin=-limit, vmax=limit)
             axes.set_title("" if row else lines[column][0], fontsize="small")
             axes.set_ylabel("" if column else plain(names[row]), fontsize="small")
         figure.colorbar(mesh, ax=grid, label="shift in log power", shrink=0.6, extend="both")
@@ -140,7 +101,7 @@ def plot_hpca_components(
     limit = float(abs(model.components_["region"]).max())
     for (title, place), (tiles, *curves) in zip(rows, grid, strict=True):
         components, labels = leading(model, "region", place, count)
-        image = tiles.imshow(components, cmap=DIVERGING, vmin=-limit, vmax=limit, aspect="auto")
+        image = tiles.imshow(components, cmap=_DIVERGING, vmin=-limit, vmax=limit, aspect="auto")
         regions = list(map(plain, components.region.values))
         tiles.set_xticks(range(len(regions)), regions, rotation=40, ha="right", fontsize="small")
         tiles.set_yticks(range(len(labels)), labels)
@@ -204,18 +165,21 @@ def plot_hpca_test(result: xr.Dataset) -> Figure:
         for n, (title, place) in enumerate(cells(result.p, "group")):
             own = result.isel(region=row).isel(place)
             if np.isfinite(own.p):
-                # Studentised statistics have long tails.
-                logs = np.log10(own.replicates.values[own.replicates.values > 0])
-                counts, edges = np.histogram(logs, 20)
-                axes.stairs(
-                    counts / max(len(logs), 1), 10**edges, fill=True, alpha=0.4, color=f"C{n}"
+                drawn = own.replicates.dropna("replicate").values
+                # The longest tail would squeeze all else into one bar.
+                span = drawn.min(), np.quantile(drawn, 0.995)
+                axes.hist(
+                    drawn,
+                    20,
+                    range=span,
+                    density=True,
+                    histtype="stepfilled",
+                    alpha=0.4,
+                    color=f"C{n}",
                 )
                 handles.append(axes.axvline(float(own.statistic), color=f"C{n}"))
                 labels.append(f"{title}: " * bool(title) + f"p = {float(own.p_adjusted):.2g}")
-        axes.set(xscale="log", yticks=[])
-        axes.xaxis.set_major_locator(LogLocator(subs=(1, 2, 5), numticks=6))
-        axes.xaxis.set_major_formatter("{x:g}")
-        axes.tick_params(which="minor", labelbottom=False)
+        axes.set_yticks([])
         axes.legend(handles, labels, fontsize="x-small", title=None if handles else "not tested")
     figure.supxlabel("statistic: under the null, and observed (p is adjusted)", fontsize="medium")
     return figure

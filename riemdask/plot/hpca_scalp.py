@@ -7,7 +7,8 @@ from matplotlib.figure import Figure
 
 from riemdask.features.base import require
 from riemdask.hpca.model import HybridPCA
-from riemdask.plot.hpca import cells, leading, panels
+from riemdask.plot.hpca import leading
+from riemdask.plot.hpca_panels import cells, panels
 from riemdask.plot.scalp import draw_scalp
 
 

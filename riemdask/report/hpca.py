@@ -14,6 +14,7 @@ from matplotlib.figure import Figure
 from riemdask.hpca.model import HybridPCA
 from riemdask.meeg.channels import is_standard
 from riemdask.plot import hpca as figures
+from riemdask.plot.hpca_panels import cells
 from riemdask.plot.hpca_scalp import electrodes, plot_hpca_scalp
 from riemdask.report.outputs import page_of, printable, write_outputs
 from riemdask.storage.atomic import Location
@@ -95,7 +96,7 @@ class HybridReport:
     def _groups(self) -> pd.DataFrame:
         model, counts = self.model, self.model.n_components_
         table = pd.DataFrame({"subjects": model.n_subjects_.to_series()})
-        for title, place in figures.cells(counts, "level"):
+        for title, place in cells(counts, "level"):
             column = f"components {title}".strip()
             table[column] = [" × ".join(map(str, row)) for row in counts.isel(place).values]
         table["noise variance"] = model.noise_variance_.to_series().map("{:.3g}".format)
@@ -118,8 +119,11 @@ class HybridReport:
         model, regions = self.model, self.model.shifts_.region.values[:_MOST_REGIONS]
         some = f" (the first {_MOST_REGIONS} regions)" * (len(regions) < len(model.shifts_.region))
         yield "Overall mean", figures.plot_hpca_mean(model)
-        if len(figures.cells(model.shifts_, "group", "condition")) <= _MOST_CELLS:
+        if len(cells(model.shifts_, "group", "condition")) <= _MOST_CELLS:
             yield f"Shifts from the mean{some}", figures.plot_hpca_shifts(model, regions)
+            if model.mean_.ndim == 2:
+                curves = figures.plot_hpca_shifts(model, regions, average=True)
+                yield "The same, averaged over the segments", curves
             yield "Components, with their shares of variance", figures.plot_hpca_components(model)
             if hasattr(model, "electrodes_"):
                 names = electrodes(model)
@@ -132,7 +136,9 @@ class HybridReport:
         for result in self.tests:
             if result.p.notnull().any():
                 first = result.isel(region=slice(_MOST_REGIONS))
-                yield f"{_EFFECTS[result.effect]}{some}", figures.plot_hpca_test(first)
+                names = result.group.values if "group" in result.dims else result.groups
+                title = f"{_EFFECTS[result.effect]} ({', '.join(map(str, names))}){some}"
+                yield title, figures.plot_hpca_test(first)
 
     def _page(self) -> bytes:
         def encoded(figure: Figure) -> str:

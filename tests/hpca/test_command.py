@@ -33,10 +33,10 @@ def test_from_recordings_to_a_report(folder, tmp_path):
     options = "--band", 2, 12, "--resamples", 199, "--condition-name", "task=sums"
     printed = run(folder, tmp_path, *outputs, *regions, *options, "--max-components", 2)
     assert "Between conditions (all): 1 of 2 regions differ at 0.05: back" in printed
-    assert "Condition sums: usable segments per subject are 10 to 10, of the first 10" in printed
+    assert "Usable segments per subject in condition sums: 10 of the first 10" in printed
 
     page = (tmp_path / "report.html").read_text()
-    assert page.count("<img") == 9 and "&lt;b&gt;" in page and "<b>" not in page
+    assert page.count("<img") == 10 and "&lt;b&gt;" in page and "<b>" not in page
     model, tests = rd.load_model(tmp_path / "m"), pd.read_csv(tmp_path / "tests.csv")
     assert_allclose(tests.query("effect == 'group'").p, model.test(n_resamples=199).p)
     assert set(tests.query("effect == 'condition'").groups) == {"all", f"'{ODD}", "control"}
@@ -80,6 +80,8 @@ def test_figures_show_the_models_values(design):
     shifts = rd.plot_hpca_shifts(model, [3]).axes[0]
     drawn = shifts.collections[0].get_array() if design == "3d" else shifts.lines[1].get_ydata()
     assert_allclose(drawn, model.shifts_.sel(region=3).values.reshape(-1, *drawn.shape)[0])
+    curve = rd.plot_hpca_shifts(model, [3], average=True).axes[0].lines[1].get_ydata()
+    assert_allclose(curve, drawn.reshape(10, -1).mean(axis=1))
     components = rd.plot_hpca_components(model, 1, truth)
     first = model.components_["frequency"].values.reshape(-1, 10)[0]
     assert_allclose(components.axes[1].lines[1].get_ydata(), first)

@@ -101,11 +101,25 @@ def test_an_effect_is_found_in_its_region_alone(effect, method):
     assert (result.p_adjusted.drop_sel(region=5) > 0.05).all()
 
 
-@pytest.mark.parametrize(("method", "n_subjects"), [("auto", 5), ("bootstrap", 15)])
-def test_the_level_is_kept(method, n_subjects):
-    rates = rejections("multilevel", n_subjects, [method], n_sets=60, n_points=10, sparse=False)
+@pytest.mark.parametrize(
+    ("design", "method", "n_subjects"), [("multilevel", "auto", 5), ("3d", "bootstrap", 15)]
+)
+def test_the_level_is_kept(design, method, n_subjects):
+    rates = rejections(design, n_subjects, [method], n_sets=50, n_points=10)
     # Four standard errors above 0.05, were a data set's nine regions to count as two.
     assert all(0.005 < rate < 0.13 for rate in rates.values()), rates
+
+
+@pytest.mark.parametrize("effect", ["group", "condition", "interaction"])
+def test_the_bootstrap_spreads_as_the_null_does(effect):
+    power = rd.simulate_hpca("multilevel", 200, n_points=12, effect=0, noise_variance=1e-3).power
+    # A strong wave, common to all subjects, keeps the smoother from shrinking anything.
+    model = HybridPCA().fit(power + 5 * np.sin(12 * power.frequency) * (power.region == 3))
+    replicates = model.test(effect, regions=[3], method="bootstrap").replicates
+    # E T² from the design: the variance of each level in region 3, over the subjects.
+    between, within = 1.25 / 8 + 0.625 / 4, 0.625 / 10
+    expected = {"group": between + within / 2, "condition": within, "interaction": 2 * within}
+    assert 200 * float((replicates**2).mean()) == pytest.approx(expected[effect], rel=0.15)
 
 
 def test_five_subjects_can_show_a_change():

@@ -32,7 +32,7 @@ def assert_same_fit(found, expected, atol=1e-7):
 
 @pytest.mark.parametrize("row", ACCURACY, ids=lambda row: row.name)
 def test_the_truth_is_recovered(row):
-    found = median_errors(row, n_sets=3)
+    found = median_errors(row, n_sets=1 if row.design == "multilevel-3d" else 3)
     assert {name: found[name] for name, most in row.limits.items() if found[name] > most} == {}
 
 

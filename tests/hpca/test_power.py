@@ -95,6 +95,12 @@ def test_averages_and_relative_power(study):
     assert_allclose(joined[..., 12:], each.sel(condition="task")[..., :10])
 
 
+def test_new_subjects_need_the_power_of_the_fit(study):
+    model = rd.hpca.HybridPCA(max_components=1).fit(log_power(study, average=True))
+    with pytest.raises(rd.InputError, match="relative_power = 1, and the model 0"):
+        model.transform(log_power(study, average=True, relative=True))
+
+
 def test_bad_flat_and_absent_segments_stay_missing():
     marked, padded, faint = raw(0), raw(1), raw(2, 9, rate=250)
     marked.set_annotations(mne.Annotations([2.5], [1], ["BAD_blink"]))
