@@ -8,14 +8,19 @@ import time
 from pathlib import Path
 from typing import NamedTuple
 
+import mne
 import numpy as np
 import pandas as pd
 import xarray as xr
+from numpy.lib.stride_tricks import sliding_window_view
+from scipy import fft
+from scipy.signal.windows import hann
 
 import riemdask as rd
 from benchmarks.common import race, row, use_one_core
 from benchmarks.hpca_errors import errors
 from tests.helpers import reference
+from tests.real import FOLDER
 
 
 class Case(NamedTuple):
@@ -76,7 +81,7 @@ def accuracy():
 
 def speed():
     use_one_core()
-    row("Work", "Seconds on one core", header=True)
+    row("Seconds on one core", "Fit", "Default test", "Bootstrap", "ICC interval", header=True)
     stored = {name: reference(f"hpca_{name}")["y"] for name in ("3d_sparse", "multilevel")}
     dims = "subject", "condition", "region", "time"
     inputs = {
@@ -94,10 +99,41 @@ def speed():
         work = {"fit": lambda: model.fit(power, groups)}  # noqa: B023
         for method in "auto", "bootstrap":
             work[f"test, {method}"] = lambda method=method: model.test(method=method)  # noqa: B023
-        if "multilevel" in name:
-            work["interval of the correlation"] = model.icc
-        for kind, seconds in zip(work, race(*work.values())[0], strict=True):
-            row(f"{name}: {kind}", f"{seconds:.3f}")
+        seconds = race(*work.values())[0]
+        seconds += race(model.icc, repeats=1)[0] if "multilevel" in name else [None]
+        row(name, *(f"{each:.3f}" if each else "" for each in seconds))
+
+
+def _plain_power(paths, regions):
+    """The log of the mean principal power, with MNE, SciPy and LAPACK."""
+    taper, weights = hann(500, sym=False), np.array([0.5, 1, 1, 1, 0.5]) / 4
+    found = []
+    for path in paths:
+        raw = mne.io.read_raw_edf(path, verbose="error")
+        segments = raw.get_data(stop=30_000).reshape(-1, 60, 500) * 1e6
+        spectra = fft.rfft((segments - segments.mean(axis=2, keepdims=True)) * taper)[..., 1:43]
+        near = sliding_window_view(spectra, 5, axis=2) * (weights / 250 / (taper @ taper)) ** 0.5
+        names = [name.removeprefix("EEG ") for name in raw.ch_names]
+        for members in regions:
+            rows = np.moveaxis(near[list(map(names.index, members.split(",")))], 0, 2)
+            largest = np.linalg.eigvalsh(rows @ rows.conj().mT)[..., -1]
+            found.append(np.log(largest.mean(axis=0) / rows.shape[2]))
+    return np.array(found)
+
+
+def spectra():
+    """The first minute of each of the 24 mental arithmetic recordings, from the files."""
+    use_one_core()
+    paths = sorted((FOLDER / "mental_arithmetic").glob("*.edf"))
+
+    def ours():
+        recordings = rd.meeg.open_recordings(paths)
+        return rd.hpca.log_power(recordings, band=(3, 40), average=True, n_segments=60).compute()
+
+    regions = ours().electrodes.values
+    seconds, (found, plain) = race(ours, lambda: _plain_power(paths, regions))
+    gap = abs(found.values.reshape(plain.shape) - plain).max()
+    print(f"log_power: {seconds[0]:.2f} s; plainly: {seconds[1]:.2f} s; they differ by {gap:.0e}.")
 
 
 def fit_store(path):
@@ -126,6 +162,6 @@ def scale():
 
 if __name__ == "__main__":
     for part, *arguments in (
-        [sys.argv[1:]] if sys.argv[1:] else [["accuracy"], ["speed"], ["scale"]]
+        [sys.argv[1:]] if sys.argv[1:] else [["accuracy"], ["scale"], ["speed"], ["spectra"]]
     ):
         globals()[part](*arguments)
