@@ -84,13 +84,20 @@ def compare(name, folder, items, band, target):
             repeats=2,
         )
         report(work, seconds, gap(*results))
-    ours = rd.FilterBank(band, "oas").transform(items()).compute()
-    plain = ours.values[:, 0] * 1e12, ours[target].values, ours.subject.values
-    seconds, results = race(
-        lambda: rd.Align(domain="subject").fit_transform(ours).values[:, 0],
-        lambda: peer_recentered(*plain),
-    )
-    report("Re-centering", seconds, gap(*results))
+    dense = rd.meeg.open_recordings(real.FOLDER / folder).windows(2, 0.25, stop=60)
+    for windows in dense, items():
+        ours = rd.FilterBank(band, "oas").transform(windows).compute()
+        plain = (
+            ours.values[:, 0] * 1e12,
+            ours.coords.get(target, ours.subject).values,
+            ours.subject.values,
+        )
+        seconds, results = race(
+            lambda ours=ours: rd.Align(domain="subject").fit_transform(ours).values[:, 0],
+            lambda plain=plain: peer_recentered(*plain),
+            repeats=2,
+        )
+        report(f"Re-centering {len(ours) // len(set(plain[2]))} a subject", seconds, gap(*results))
     ours = rd.FilterBank(band).transform(items()).compute()
     seconds, (scores, counts) = race(
         lambda: rd.meeg.evaluate(rd.meeg.classifier(), ours, target).scores,

@@ -42,7 +42,9 @@ def aligned_scores(scenario, size, seed):
         model = make_pipeline(
             *[rd.Align(method, "site")][: bool(method)], rd.TangentSpace(), rd.Ridge(1)
         )
-        yield model.fit(source, source.target).score(target, target.target)
+        predictions = model.fit(source, source.target).predict(target)
+        # Unaligned, a few draws are too far apart for double precision. They count as the worst.
+        yield r2_score(target.target, predictions) if predictions.notnull().all() else -1e9
 
 
 def site_scores(matrix_shift, label_shift, seed):
@@ -95,4 +97,4 @@ def main(draws):
 if __name__ == "__main__":
     use_one_core()
     warnings.simplefilter("ignore")
-    main(int(sys.argv[1]) if sys.argv[1:] else 30)
+    main(int(sys.argv[1]) if sys.argv[1:] else 100)

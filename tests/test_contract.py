@@ -165,7 +165,7 @@ def test_survives_a_model_file(case, tmp_path):
 
 
 def test_says_when_it_is_not_fitted(case):
-    estimator, points, labels = case
+    estimator, points, _ = case
     if get_tags(estimator).requires_fit:
         with pytest.raises(NotFittedError):
             output(estimator, points)

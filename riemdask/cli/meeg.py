@@ -26,9 +26,11 @@ LabelMeans = Annotated[
 
 @dataclass(frozen=True)
 class Cutting:
-    TITLE: ClassVar = "Items (whole recordings by default)"
+    TITLE: ClassVar = "Items"
 
-    window: float | None = field(default=None, doc="Cut windows of this many seconds.")
+    window: float | None = field(
+        default=None, doc="Cut recordings into windows of this many seconds."
+    )
     step: float | None = field(default=None, doc="Seconds between windows; no overlap by default.")
     events: str | None = field(default=None, doc="Cut trials at these, between commas; or 'all'.")
     start: float | None = field(
@@ -137,14 +139,14 @@ def features(
     overwrite: Annotated[bool, Option("--overwrite", help="Start the cohort afresh.")] = False,
 ) -> None:
     """Store filter-bank covariances as a zarr cohort. A rerun adds only the new recordings."""
+    from riemdask.meeg.recordings import counted
+
     print(items := cutting.cut(opening.open(sources)))
     with computing.cluster():
         added = rd.meeg.write_cohort(items, output, cutting.bank(), overwrite=overwrite)
     cohort = rd.meeg.open_cohort(output)
-    subjects = len(set(cohort["subject"].to_numpy()))
-    print(
-        f"Added {added:,} recordings: {output} has {len(cohort):,} items, of {subjects:,} subjects."
-    )
+    sizes = counted(len(set(cohort["subject"].to_numpy())), "subject"), counted(len(cohort), "item")
+    print(f"Added {counted(added, 'recording')}. {output} has {' and '.join(sizes)}.")
 
 
 @app.command()
@@ -234,18 +236,21 @@ def predict(
     label_means: LabelMeans = None,
     *,
     opening: Opening,
+    cutting: Cutting,
     computing: Computing,
     overwrite: Overwrite = False,
 ) -> None:
-    """Cut and filter recordings as in training, and write a prediction per item as .csv."""
+    """Write a prediction per item as .csv. Recordings are cut as in training by default."""
     from riemdask.jobs.meeg import prediction_table
     from riemdask.storage.tables import write_table
 
     _check_outputs([output], [*sources, model, opening.table], overwrite, ".csv")
     if not isinstance(decoder := rd.load_model(model), rd.meeg.Decoder):
         raise InputError(f"{model} is no M/EEG model. Make one with `riemdask meeg train`.")
-    if (items := _cohort(sources, opening, Cutting())) is None:
-        items = replace(opening, channels=decoder.channels_).open(sources)
+    if cutting.bands or opening.reference or opening.channels:
+        raise InputError("The bands, the reference and the channels are the model's. Give none.")
+    if (items := _cohort(sources, opening, cutting)) is None:
+        items = cutting.cut(replace(opening, channels=decoder.channels_).open(sources))
     with computing.cluster():
         table = prediction_table(decoder, decoder.matrices(items), _means(label_means), known)
     write_table(table, output, overwrite)

@@ -40,7 +40,8 @@ class ReduceRank(OnBands, Transformer):
         training mean, or that of the typical long item if it is lower.
     shrinkage
         ``"oas"`` shrinks the results if a coordinate `samples` counts the samples of each, as
-        after `FilterBank`. Or a weight from 0 to 1 for a multiple of the identity.
+        after `FilterBank`; if 2 · `bandwidth` · `seconds` is less than r, it counts that instead.
+        Or a weight from 0 to 1 for a multiple of the identity.
 
     Attributes
     ----------
@@ -134,8 +135,19 @@ class ReduceRank(OnBands, Transformer):
         """Project each item; lazily if `X` is lazy."""
         frame = self._matched(X)
         axes = self._axes(frame)
-        items = frame.collect(samples=_samples(frame)).map(copy.copy(self).apply)
+        items = frame.collect(samples=self._counts(frame)).map(copy.copy(self).apply)
         return frame.wrap(items.result(), tuple(axes), axes)
+
+    def _counts(self, frame: Frame) -> Array | None:
+        """The samples (..., frequency) that the shrinkage counts."""
+        if (samples := _samples(frame)) is None:
+            return None
+        if frame.labelled is None or not {"seconds", "bandwidth"} <= frame.labelled.coords.keys():
+            return samples[..., None]
+        # The samples of a narrow band repeat one another, and may be worth fewer than the rank.
+        widths = frame.labelled["bandwidth"].to_numpy()
+        freedom = np.maximum(2 * frame.per_item("seconds", "durations")[..., None] * widths, 2)
+        return np.where(freedom < self.rank_, freedom, samples[..., None])
 
     def apply(self, block: Block) -> Block:
         block = flag_missing(block)
@@ -144,7 +156,7 @@ class ReduceRank(OnBands, Transformer):
             if self.shrinkage != "oas":
                 shrink_by(reduced, np.full(reduced.shape[:2], self.shrinkage))
             elif "samples" in block.columns:
-                shrink_oas(reduced, block.columns["samples"][:, None])
+                shrink_oas(reduced, block.columns["samples"])
         block = block.flag((np.einsum("nfii->nf", reduced) == 0).any(axis=1), Status.CONSTANT)
         return block.holding(reduced if self.frequencies_ else reduced[:, 0])
 

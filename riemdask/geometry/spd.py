@@ -68,6 +68,8 @@ class PositiveDefinite(Space):
         scales = np.sqrt(abs(point.diagonal()).astype(float))
         if (abs(point - adjoint(point)) > ASYMMETRY * np.outer(scales, scales)).any():
             return "a matrix is not symmetric; estimate matrices from signals with Covariance"
+        if self.contains(point[None])[0]:
+            return "a matrix is too far from the centre for double precision; shrink the matrices"
         if (found := rank(point)) == len(point):
             return "a matrix is not positive definite: it has a negative eigenvalue"
         return (

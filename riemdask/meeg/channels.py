@@ -5,6 +5,8 @@ import re
 from collections.abc import Mapping, Sequence
 from typing import Any
 
+import numpy as np
+
 from riemdask.meeg.extra import needed
 
 KINDS = {
@@ -52,6 +54,13 @@ def channel_key(name: str) -> str:
 def is_standard(name: str) -> bool:
     """Whether the 10-05 system has this electrode."""
     return channel_key(name) in _standard_names()
+
+
+def are_placed(info: Any, names: Sequence[str]) -> bool:
+    """Whether MNE's info has a position for each of these channels."""
+    places = {channel_key(channel["ch_name"]): channel["loc"][:3] for channel in info["chs"]}
+    found = np.array([places.get(channel_key(name), np.zeros(3)) for name in names])
+    return bool(np.isfinite(found).all() and found.any(axis=1).all())
 
 
 def brain_kinds(names: Sequence[str], kinds: Sequence[str]) -> Mapping[str, str]:

@@ -33,6 +33,7 @@ from riemdask.storage.stamps import digest, stamp
 FORMAT = 1
 FORMAT_KEY = "riemdask_cohort_format"
 _CHUNK_BYTES = 2**25
+_AMOUNTS = ("samples", "seconds")
 _SAME = ("recipe", "kinds")
 
 type _Part = dict[str, Any]
@@ -70,7 +71,11 @@ def write_cohort(
         index = {
             "recipe": json.loads(json.dumps(matrices.attrs["recipe"])),
             "kinds": dict(recordings.kinds),
-            "frequencies": estimator.frequencies,
+            "bands": {
+                name: coord.to_numpy().tolist()
+                for name, coord in matrices.coords.items()
+                if coord.dims == ("frequency",)
+            },
             "dtype": matrices.dtype.name,
         }
         require(
@@ -79,7 +84,9 @@ def write_cohort(
             "those, choose another name, or start afresh with overwrite=True (--overwrite).",
         )
         parts, new, wanted = [], [], np.zeros(len(recordings), bool)
-        table = recordings.table.assign(samples=matrices["samples"])
+        table = recordings.table.assign(
+            **{k: matrices[k] for k in _AMOUNTS if k in matrices.coords}
+        )
         for picked, places, spans in recordings.by_recording():
             parts.append(part := _describe(picked, table.iloc[places], spans, index))
             kept = _without(kept, part, picked.recording.name)
@@ -199,7 +206,7 @@ def open_cohort(path: Location) -> xr.DataArray:
     require(bool(index.get("parts")), f"{redacted(path)} is unfinished. Run its job again.")
     location = str(path) if "://" in str(path) else str(Path(path).absolute())
     channels = list(index["kinds"])
-    shape = len(index["frequencies"]), len(channels), len(channels)
+    shape = len(index["bands"]["frequency"]), len(channels), len(channels)
     rows = max(1, _CHUNK_BYTES // (math.prod(shape) * np.dtype(index["dtype"]).itemsize))
     name, graph, sizes = f"cohort-{uuid.uuid4().hex}", dict[Any, Any](), []
     for part in index["parts"]:
@@ -213,7 +220,7 @@ def open_cohort(path: Location) -> xr.DataArray:
     tables = [pd.DataFrame(part["items"], range(part["count"])) for part in index["parts"]]
     table = unmixed(pd.concat(tables, ignore_index=True).infer_objects())
     coords = item_coords(table.astype({"status": np.uint8})) | {
-        "frequency": index["frequencies"],
+        **{name: ("frequency", values) for name, values in index["bands"].items()},
         "channel": channels,
         "channel2": channels,
         "kind": ("channel", list(index["kinds"].values())),

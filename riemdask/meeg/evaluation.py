@@ -66,8 +66,8 @@ def coordinate(matrices: xr.DataArray, title: str) -> Array:
     name = title if title in have else coordinate_name(title)
     if name not in have:
         raise InputError(
-            f"The items have no coordinate {title!r}; they have {', '.join(have)}. Add it with a "
-            "table of subjects, or with a pattern for the file names."
+            f"The items have no coordinate {title!r}; they have {', '.join(have)}. Choose one, or "
+            "add it: with a table of subjects, a pattern for the file names, or trials at events."
         )
     return matrices[name].to_numpy()
 

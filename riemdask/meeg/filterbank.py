@@ -97,6 +97,15 @@ class FilterBank(Spectral):
                 f"Keep the bands below {rate / 2:g} Hz.",
             )
 
+    def _amounts(self, dims: Any, samples: Array, rates: Any) -> dict[str, Any]:
+        if self.method == "oas":
+            return {}
+        return {
+            "samples": (dims, samples),
+            "seconds": (dims, samples / rates),
+            "bandwidth": ("frequency", [high - low for low, high in self.edges.values()]),
+        }
+
     def _check_kinds(self, kinds: set[str]) -> None:
         require(
             self.method == "sample" or len(kinds) == 1,

@@ -90,10 +90,11 @@ class Recordings:
 
     def __repr__(self) -> str:
         rates = sorted({self.picked[n].recording.rate for n in self.rows["_place"].unique()})
+        sizes = counted(self.rows["subject"].nunique(), "subject"), counted(len(self), "item")
         return (
-            f"{len(self):,} items from {self.rows['_place'].nunique():,} recordings of "
-            f"{self.rows['subject'].nunique():,} subjects; {len(self.kinds)} channels at "
-            f"{', '.join(f'{rate:g}' for rate in rates)} Hz; coordinates: {', '.join(self.table)}"
+            f"{counted(self.rows['_place'].nunique(), 'recording')}, {', '.join(sizes)}; "
+            f"{counted(len(self.kinds), 'channel')} at {', '.join(f'{r:g}' for r in rates)} Hz; "
+            f"coordinates: {', '.join(self.table)}"
         )
 
     def with_channels(self, names: Sequence[str]) -> Self:
@@ -223,7 +224,9 @@ class Recordings:
         empty = [n for n, piece in enumerate(pieces) if not len(piece["_row"])]
         if empty:
             names = ", ".join(self.rows["recording"].iloc[empty[:5]])
-            warnings.warn(f"{len(empty)} recordings have no {what}: {names}.", stacklevel=3)
+            warnings.warn(
+                f"No {what} is in {counted(len(empty), 'recording')}: {names}.", stacklevel=3
+            )
         old = self.rows.iloc[new.pop("_row").astype(int)].reset_index(drop=True)
         return replace(self, rows=old.assign(**new), recipe={**self.recipe, **recipe})
 
@@ -303,6 +306,11 @@ def _samples(signal: Signal, spans: Array) -> tuple[Array, Array]:
 
 def _event_key(event: str) -> str:
     return "".join(event.casefold().split())
+
+
+def counted(count: int, noun: str) -> str:
+    """ "1 item", "2 items"."""
+    return f"{count:,} {noun}{'s' * (count != 1)}"
 
 
 def item_coords(table: pd.DataFrame) -> dict[str, Any]:

@@ -10,7 +10,7 @@ import numpy as np
 from riemdask.arrays import Array
 from riemdask.errors import InputError
 from riemdask.features.bands import modality
-from riemdask.meeg.channels import plain_name, standard_montage
+from riemdask.meeg.channels import are_placed, plain_name, standard_montage
 from riemdask.meeg.files import Recording, load, naming, quiet
 from riemdask.meeg.spans import runs_of, stretches_between
 
@@ -93,19 +93,14 @@ class Picked:
         return [names[n] for n in good], unit.get_data()[: len(self.names), good]
 
     def _interpolate(self, raw: Any, n_good: int) -> None:
-        if "eeg" in raw and not _are_placed(raw):
+        if "eeg" in raw and not are_placed(raw.info, raw.ch_names):
             raw.rename_channels(plain_name).set_montage(standard_montage(), on_missing="ignore")
-        if not _are_placed(raw) or n_good < _FEWEST_SOURCES:
+        if not are_placed(raw.info, raw.ch_names) or n_good < _FEWEST_SOURCES:
             raise InputError(
                 f"{self.recording.name} marks {', '.join(self.bads)} as bad, and lacks the "
                 "positions or the neighbours to interpolate from. Pass bads='drop' (--bads)."
             )
         raw.interpolate_bads(origin=(0, 0, 0.04))
-
-
-def _are_placed(raw: Any) -> bool:
-    places = np.array([channel["loc"][:3] for channel in raw.info["chs"]])
-    return bool(np.isfinite(places).all() and places.any(axis=1).all())
 
 
 def _samples(

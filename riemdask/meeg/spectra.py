@@ -73,9 +73,9 @@ class CrossSpectra(Spectral):
             f"{owner} is sampled at {rate:g} Hz. Keep high below {rate / 2:g}.",
         )
 
-    def _independent(self, samples: Array, rate: float) -> Array:
-        windows: Array = np.maximum(2 * samples // round(self.window * rate) - 1, 0)
-        return windows
+    def _amounts(self, dims: Any, samples: Array, rates: Any) -> dict[str, Any]:
+        windows = 2 * samples // np.rint(self.window * rates) - 1
+        return {"samples": (dims, windows.clip(0).astype(int))}
 
     def _estimate(self, signal: Signal, spans: Array) -> tuple[Array, Array]:
         size = round(self.window * signal.rate)

@@ -37,6 +37,10 @@ class Spectral(Descriptor):
     def _estimate(self, signal: Signal, spans: Array) -> tuple[Array, Array]:
         """The matrices and the status of each span."""
 
+    @abstractmethod
+    def _amounts(self, dims: Any, samples: Array, rates: Any) -> dict[str, Any]:
+        """The coordinates that tell `ReduceRank` how much signal is behind each matrix."""
+
     @property
     def dtype(self) -> type:
         return float
@@ -81,8 +85,9 @@ class Spectral(Descriptor):
             result = frame.wrap(frame.collect().map(bound.apply).result(), tuple(axes), axes)
             if frame.labelled is None:
                 return result
-            samples = self._independent(np.full(frame.shape, frame.values.shape[-1]), bound.rate)
-            result = result.assign_coords(samples=(frame.item_dims, samples))
+            samples = np.full(frame.shape, frame.values.shape[-1])
+            result = result.drop_vars("samples", errors="ignore")
+            result = result.assign_coords(self._amounts(frame.item_dims, samples, bound.rate))
             if "kind" in X.coords and frame.channels:
                 kinds = dict(zip(names_of(X, "channel") or (), X["kind"].values, strict=True))
                 result = result.assign_coords(
@@ -95,15 +100,12 @@ class Spectral(Descriptor):
         self._check_kinds(set(X.kinds.values()))
         axes = {"frequency": self.frequencies, "channel": X.channels, "channel2": X.channels}
         matrices: xr.DataArray = X.map(partial(_estimate, bound, X.is_cut), axes, self.dtype)
-        samples = matrices["samples"].to_numpy().copy()
+        rates = np.empty(len(X))
         for picked, items, _ in X.by_recording():
-            samples[items] = self._independent(samples[items], picked.recording.rate)
-        matrices = matrices.assign_coords(samples=("item", samples))
+            rates[items] = picked.recording.rate
+        amounts = self._amounts("item", matrices["samples"].to_numpy(), rates)
+        matrices = matrices.drop_vars("samples").assign_coords(amounts)
         return matrices.assign_attrs(recipe={**X.recipe, type(self).__name__: self.settings})
-
-    def _independent(self, samples: Array, rate: float) -> Array:
-        """From how many vectors a matrix of so many samples is averaged."""
-        return samples
 
     def _check_kinds(self, kinds: set[str]) -> None:
         """Raise if the settings do not suit these kinds of channel together."""

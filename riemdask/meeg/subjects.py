@@ -22,7 +22,19 @@ _NUMBERED = re.compile(rf"({_PREFIX}\d+)[-_ .]*(.*)", re.IGNORECASE)
 _ENTITY = re.compile(r"(?:^|_)(sub|ses|task|run)-([^_.]+)")
 _ENTITIES = {"sub": "subject", "ses": "session"}
 _ENDING = re.compile(r"([-_](raw|epo|eeg|meg))*(\.fif\.gz|\.\w+)$", re.IGNORECASE)
-_TAKEN = {"item", "status", "samples", "onset", "segment", "frequency", "channel", "kind", "time"}
+_TAKEN = {
+    "item",
+    "status",
+    "samples",
+    "seconds",
+    "bandwidth",
+    "onset",
+    "segment",
+    "frequency",
+    "channel",
+    "kind",
+    "time",
+}
 
 
 def coordinate_name(title: str) -> str:

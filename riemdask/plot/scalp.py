@@ -7,7 +7,13 @@ import numpy as np
 
 from riemdask.arrays import Array
 from riemdask.errors import InputError
-from riemdask.meeg.channels import channel_key, is_standard, plain_name, standard_montage
+from riemdask.meeg.channels import (
+    are_placed,
+    channel_key,
+    is_standard,
+    plain_name,
+    standard_montage,
+)
 from riemdask.meeg.files import quiet
 
 
@@ -19,7 +25,7 @@ def draw_scalp(
     Positions come from MNE's `info`, or else from names of the 10-05 system. Returns the image.
     """
     with quiet() as mne:
-        if info is None:
+        if info is None or not are_placed(info, channels):
             if unknown := [name for name in channels if not is_standard(name)]:
                 raise InputError(
                     f"The positions of {', '.join(unknown[:5])} are unknown. Pass the info of a "
@@ -28,8 +34,6 @@ def draw_scalp(
             info = mne.create_info(list(map(plain_name, channels)), 1.0, "eeg")
             info.set_montage(standard_montage())
         places = {channel_key(name): n for n, name in enumerate(info.ch_names)}
-        if absent := [name for name in channels if channel_key(name) not in places]:
-            raise InputError(f"The info lacks {', '.join(absent[:5])}. Pass that of the cohort.")
         info = mne.pick_info(info, [places[channel_key(name)] for name in channels])
         limit = limit or float(np.abs(values).max()) or 1.0
         options = {"cmap": "RdBu_r", "vlim": (-limit, limit), "contours": 0, "show": False}

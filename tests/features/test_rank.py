@@ -57,6 +57,15 @@ def test_kinds_of_channel_keep_their_rank_and_their_scaling_is_saved(tmp_path):
         rd.FilterBank(method="oas").transform(windows)
 
 
+def test_a_band_with_few_degrees_of_freedom_is_shrunk_more():
+    windows = rd.meeg.open_recordings(raw()).windows(2)
+    reduced = rd.ReduceRank().fit_transform(rd.FilterBank([(0.1, 1), (8, 30)]).transform(windows))
+    usual = rd.FilterBank([(0.1, 1), (8, 30)], "oas").transform(windows)
+    ours, theirs = np.linalg.cond(reduced), np.linalg.cond(usual)
+    assert (ours[:, 0] < theirs[:, 0] / 10).all()
+    assert_allclose(ours[:, 1], theirs[:, 1])
+
+
 def test_subjects_with_subspaces_of_their_own():
     factors = np.random.default_rng(0).standard_normal((40, 12, 5))
     matrices = factors @ factors.mT
