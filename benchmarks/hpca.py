@@ -50,7 +50,7 @@ ACCURACY = [
     *_cases("2d", 50, {"miscounted": 0, "subspace": 0.001, "noise": 0.02}),
     *_cases("multilevel", 50, _LEVELS, three=_THREE, sparse=_SPARSE),
     *_cases("multilevel-3d", 50, _LEVELS, three=_THREE),
-    # Each segment's mean is of other subjects, and what that leaves rough counts as noise.
+    # The signal is five times the noise, so that the 1% of it that the components miss shows in σ².
     Case(
         "multilevel-3d, n = 50, sparse",
         "multilevel-3d",
