@@ -146,7 +146,7 @@ def coverage():
         for seed in range(100):
             power = rd.simulate_hpca("multilevel", n_subjects, n_points=16, seed=seed).power
             with dask.config.set(scheduler="synchronous"):
-                ends = rd.hpca.HybridPCA().fit(power).icc(n_resamples=99)
+                ends = rd.hpca.HybridPCA().fit(power).icc(n_resamples=49)
             held += list(((ends.low <= 2 / 3) & (ends.high >= 2 / 3)).values)
         print(f"With {n_subjects} subjects, {np.mean(held):.0%} of {len(held)} intervals hold it.")
 

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 
 import numpy as np
 import xarray as xr
-from scipy import stats
+from scipy import special, stats
 
 from riemdask.arrays import Array
 from riemdask.features.base import require
@@ -19,6 +19,7 @@ from riemdask.hpca.results import correlation
 _BATCH = 10
 _CLOSE_ENOUGH = 0.1  # In units of −2 log L: far less than one resample differs from the next.
 _MOST_STEPS = 100
+_EDGE = 0.01  # A variance of 0 is a usual estimate, and would have an infinite logit.
 
 
 @dataclass(frozen=True)
@@ -37,10 +38,18 @@ class _Refits:
         return np.array(found)
 
 
+def _logit(shares: Array) -> Array:
+    return np.asarray(special.logit(np.clip(shares, _EDGE, 1 - _EDGE)))
+
+
 def icc_interval(groups: Sequence[Group], level: float, n_resamples: int, seed: int) -> xr.Dataset:
-    """The percentile interval, widened for small groups as by Hesterberg (2015)."""
+    """Student's interval on the logit scale, with the standard error of the resamples.
+
+    The resamples' own percentiles are too narrow in small groups.
+    """
     require(0 < level < 1, f"level must lie between 0 and 1, such as 0.95, not {level}.")
     check_resampling(n_resamples, seed)
+    estimates = np.array([correlation(group, group.full) for group in groups])
     ends, fewest = np.full((len(groups), 2), np.nan), FEWEST_SUBJECTS["condition"]
     for n, group in enumerate(groups):
         if (size := int((group.masks.sum(axis=1) > 1).any(axis=1).sum())) < fewest:
@@ -50,9 +59,10 @@ def icc_interval(groups: Sequence[Group], level: float, n_resamples: int, seed: 
             )
             continue
         (found,) = replicate([_Refits(group, n_resamples, seed)], _BATCH)
-        tail = stats.norm.sf(stats.t.isf((1 - level) / 2, size - 1) * (size / (size - 1)) ** 0.5)
-        ends[n] = np.nanquantile(found, [tail, 1 - tail], method="weibull")
-    estimates = [correlation(group, group.full) for group in groups]
+        error = np.nanstd(_logit(found), ddof=1) * (size / (size - 1)) ** 0.5
+        reach = error * stats.t.isf((1 - level) / 2, size - 1)
+        low, high = special.expit(_logit(estimates[n]) + np.array([-reach, reach]))
+        ends[n] = np.minimum(low, estimates[n]), np.maximum(high, estimates[n])
     columns = {"icc": estimates, "low": ends[:, 0], "high": ends[:, 1]}
     return xr.Dataset(
         {name: ("group", values) for name, values in columns.items()},

@@ -21,7 +21,7 @@ from riemdask.storage.atomic import staged
 from riemdask.storage.models import save_model
 from riemdask.storage.tables import csv_bytes
 
-_MOST_REFITS = 499
+_MOST_REFITS = 199
 
 
 def check_design(power: xr.DataArray) -> None:

@@ -153,6 +153,15 @@ def test_a_region_has_the_same_p_value_alone(method):
     assert not np.allclose(other.replicates, every.replicates)
 
 
+@pytest.mark.parametrize("shared", [0, 100])
+def test_a_correlation_near_0_or_1_lies_in_its_interval(shared):
+    first, second = (rd.simulate_hpca("2d", [8], n_points=8, seed=n).power for n in (0, 1))
+    power = shared * first + xr.concat([second, -second], "condition")
+    ends = HybridPCA(max_components=2).fit(power).icc(n_resamples=19)
+    assert 0 <= ends.low <= ends.icc <= ends.high <= 1
+    assert abs(ends.icc - bool(shared)) < 0.05
+
+
 def test_the_interval_of_the_correlation_holds_the_truth_and_narrows():
     small, large = (
         HybridPCA().fit(rd.simulate_hpca("multilevel", n, n_points=12).power).icc(n_resamples=59)
