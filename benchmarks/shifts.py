@@ -97,4 +97,4 @@ def main(draws):
 if __name__ == "__main__":
     use_one_core()
     warnings.simplefilter("ignore")
-    main(int(sys.argv[1]) if sys.argv[1:] else 100)
+    main(int(sys.argv[1]) if sys.argv[1:] else 50)

@@ -125,17 +125,11 @@ def simulate_cohort(
     )
     ages, sites = random.uniform(18, 88, n_subjects), np.arange(n_subjects) % n_sites
     slopes = random.standard_normal((n_bands, rank)) / np.sqrt(n_bands * rank)
-    logs = (
-        random.normal(0, 0.5, (n_subjects, n_bands, rank))
-        + (ages[:, None, None] - 53) / 10 * slopes
-    )
     chunk = max(1, _CHUNK_VALUES // (n_bands * n_channels**2))
-    matrices = da.blockwise(
-        partial(_subjects, mixings),
-        "ifcd",
-        *(da.from_array(sites, chunk), "i", da.from_array(logs, (chunk, -1, -1)), "ifc"),
-        new_axes={"d": n_channels},
-        adjust_chunks={"c": n_channels},
+    matrices = da.arange(n_subjects, chunks=chunk).map_blocks(
+        partial(_subjects, mixings, sites, ages, slopes, seed),
+        new_axis=(1, 2, 3),
+        chunks=(*da.core.normalize_chunks(chunk, (n_subjects,)), n_bands, n_channels, n_channels),
         meta=np.empty((0, 0, 0, 0)),
     )
     coords = {
@@ -147,5 +141,9 @@ def simulate_cohort(
     return xr.DataArray(matrices, coords, ("item", "frequency", "channel", "channel2"))
 
 
-def _subjects(mixings: Array, sites: Array, logs: Array) -> Array:
-    return _mixed(mixings[sites, None], np.exp(logs))
+def _subjects(
+    mixings: Array, sites: Array, ages: Array, slopes: Array, seed: int, subjects: Array
+) -> Array:
+    noise = [np.random.default_rng([seed, n, 1]).normal(0, 0.5, slopes.shape) for n in subjects]
+    logs = np.array(noise) + (ages[subjects, None, None] - 53) / 10 * slopes
+    return _mixed(mixings[sites[subjects], None], np.exp(logs))

@@ -74,6 +74,11 @@ def _discard(_: Any) -> None:
     return None
 
 
+def tick(milestone: Any) -> Any:
+    """The key of the task that counts a milestone."""
+    return f"tick-{milestone[0]}", *milestone[1:]
+
+
 def run(
     graph: Mapping[Any, Any],
     keys: Sequence[Any],
@@ -83,7 +88,8 @@ def run(
 ) -> None:
     """Call ``receive(key, result)`` in this process as each of `keys` finishes, then let it go.
 
-    Calls never overlap. The progress bar also counts `milestones`, whose results stay put.
+    Calls never overlap. The progress bar also counts `milestones`, whose results stay put. A task
+    that takes one must also take its `tick`, or Dask would make all of them before it used any.
     """
     token, total = uuid.uuid4().hex, len(keys) + len(milestones)
     with progress(total, description) as bar:
@@ -94,9 +100,10 @@ def run(
             bar.update()
 
         inbox, ends = _Inbox(finished), {}
-        for n, key in enumerate([*keys, *milestones]):
-            result = TaskRef(key) if n < len(keys) else Task(None, _discard, TaskRef(key))
-            ends[f"deliver-{token}", n] = Task((f"deliver-{token}", n), inbox, n, result)
+        for n, key in enumerate(keys):
+            ends[f"deliver-{token}", n] = Task((f"deliver-{token}", n), inbox, n, TaskRef(key))
+        for key in milestones:
+            ends[tick(key)] = Task(tick(key), inbox, len(keys), Task(None, _discard, TaskRef(key)))
         get = dask.base.get_scheduler() or dask.threaded.get
         try:
             if client := trusted_client():

@@ -1,7 +1,9 @@
 """Size tiles by their working set."""
 
+import itertools
 import math
 from collections.abc import Sequence
+from typing import Any
 
 import dask.array as da
 
@@ -27,6 +29,18 @@ def plan_tile(shape: Sequence[int], stored: Sequence[int], item_bytes: int) -> t
         axis = min(reversed(short), key=tile.__getitem__)
         tile[axis] = min(2 * tile[axis], shape[axis])
     return tuple(tile)
+
+
+def regrouped(array: Any) -> Any:
+    """Join chunks along the first axis that a step has made small. Input in memory passes."""
+    data = getattr(array, "data", array)
+    if not isinstance(data, da.Array) or not data.size:
+        return array
+    together = TARGET_BYTES // 8 * data.numblocks[0] // data.nbytes
+    if together < 2:
+        return array
+    sizes = tuple(map(sum, itertools.batched(data.chunks[0], together, strict=False)))
+    return array.rechunk({0: sizes}) if data is array else array.chunk({array.dims[0]: sizes})
 
 
 def whole_items(array: da.Array, item_ndim: int) -> da.Array:

@@ -8,7 +8,7 @@ from typing import Any, Self
 import dask.array as da
 import numpy as np
 from dask.core import flatten
-from dask.task_spec import Task, TaskRef
+from dask.task_spec import List, Task, TaskRef
 
 from riemdask.arrays import Array
 from riemdask.engine import execution
@@ -26,7 +26,7 @@ def merge(a: Any, b: Any) -> Any:
     return a + b
 
 
-def _merge_all(*summaries: Any) -> Any:
+def _merge_all(summaries: list[Any], *_ticks: Any) -> Any:
     return functools.reduce(merge, summaries)
 
 
@@ -35,10 +35,12 @@ def tree_reduce(summaries: da.Array, description: str) -> Any:
     graph = execution.optimized(summaries)
     leaves = level = list(flatten(summaries.__dask_keys__()))
     while len(level) > 1:
+        counted = level is leaves
         branches = [level[start : start + _FAN_IN] for start in range(0, len(level), _FAN_IN)]
         level = [(f"merge-{summaries.name}", len(level), n) for n in range(len(branches))]
         for key, branch in zip(level, branches, strict=True):
-            graph[key] = Task(key, _merge_all, *map(TaskRef, branch))
+            ticks = [TaskRef(execution.tick(leaf)) for leaf in branch if counted]
+            graph[key] = Task(key, _merge_all, List(*map(TaskRef, branch)), *ticks)
     results: dict[Any, Any] = {}
     execution.run(graph, level, results.__setitem__, description, leaves)
     return results[level[0]]

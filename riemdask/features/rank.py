@@ -10,8 +10,9 @@ import scipy.linalg
 from riemdask.arrays import AnyArray, Array
 from riemdask.engine.block import Block
 from riemdask.engine.frame import Frame
+from riemdask.engine.planning import regrouped
 from riemdask.engine.reduction import uniform
-from riemdask.engine.scratch import persisted
+from riemdask.engine.scratch import memory_budget, persisted
 from riemdask.features.bands import OnBands, flag_missing, kinds_of, modality
 from riemdask.features.base import Transformer, require
 from riemdask.features.covariance import shrink_by, shrink_oas
@@ -128,8 +129,8 @@ class ReduceRank(OnBands, Transformer):
 
     def fit_transform(self, X: AnyArray, y: Any = None) -> AnyArray:
         """`fit`, then `transform`. Lazy matrices that fit in memory are computed only once."""
-        X = persisted(X)
-        return persisted(self.fit(X).transform(X))
+        X = persisted(X) if getattr(X, "nbytes", 0) <= memory_budget() else X
+        return persisted(regrouped(self.fit(X).transform(X)))
 
     def transform(self, X: AnyArray) -> AnyArray:
         """Project each item; lazily if `X` is lazy."""

@@ -9,6 +9,7 @@ from scipy.optimize import minimize
 from sklearn.exceptions import ConvergenceWarning
 
 from riemdask.arrays import AnyArray, Array
+from riemdask.engine.blas import one_blas_thread
 from riemdask.engine.block import Block
 from riemdask.engine.collection import Collection
 from riemdask.engine.scratch import memory_budget
@@ -63,6 +64,7 @@ class Logistic(OnVectors, Classifier):
         self._learn_channels(frame)
         return self
 
+    @one_blas_thread()
     def _solve(self, items: Collection, moments: Moments, n_classes: int) -> tuple[Array, Array]:
         # In these units the curvature is about even, which L-BFGS needs.
         ridge = 1 / (self.C * moments.weight)

@@ -12,6 +12,7 @@ import numpy as np
 from sklearn.exceptions import ConvergenceWarning
 
 from riemdask.arrays import Array
+from riemdask.engine.blas import one_blas_thread
 from riemdask.engine.block import Block
 from riemdask.engine.collection import Collection
 from riemdask.engine.reduction import Sample
@@ -99,6 +100,7 @@ class _Descent:
         return False
 
 
+@one_blas_thread()
 def group_centres(
     points: Collection,
     space: Space,

@@ -1,3 +1,5 @@
+import weakref
+
 import dask
 import dask.array as da
 import numpy as np
@@ -99,3 +101,20 @@ def test_tiles_fit_the_budget_and_hold_whole_stored_blocks(stored):
     assert planning.TARGET_BYTES / 2 < np.prod(tile) * 1170 <= planning.LARGEST_BYTES
     if stored[0] < 10980:
         assert not np.mod(tile, stored).any()
+
+
+def test_a_reduction_holds_few_summaries_at_once():
+    alive, counts = weakref.WeakSet(), []
+
+    class Summary:
+        def __add__(self, other):
+            return self
+
+    def summarize(block):
+        alive.add(summary := Summary())
+        counts.append(len(alive))
+        return summary
+
+    with dask.config.set(scheduler="sync"):
+        Collection.of(da.ones((512, 2), chunks=(1, 2)), 1).reduce(summarize)
+    assert len(counts) == 512 and max(counts) < 32
