@@ -5,7 +5,9 @@ from pathlib import Path
 import pytest
 
 
-@pytest.mark.parametrize(("name", "last"), [("geometry", "fitted"), ("heteroscedastic", "bounds")])
+@pytest.mark.parametrize(
+    ("name", "last"), [("geometry", "fitted"), ("heteroscedastic", "bounds"), ("meeg", "align")]
+)
 def test_the_examples_of_a_page_run(tmp_path, name, last):
     page = (Path(__file__).parents[1] / "docs" / f"{name}.md").read_text()
     (tmp_path / "page.py").write_text("\n".join(re.findall(r"```python\n(.*?)```", page, re.S)))

@@ -1,6 +1,6 @@
 """The simulations of Mellot et al. (2023, 2024): the median R² in the target domain.
 
-python -m benchmarks.shifts [DRAWS]
+python -m benchmarks.domains [DRAWS]
 """
 
 import sys
