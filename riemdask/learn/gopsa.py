@@ -55,8 +55,8 @@ class GOPSA(RegressorMixin, OnBands):
         Of the ridge. By default, the one that leave-one-out prefers within the domains.
     level
         What is left of M carries a domain's mean target, so the paper's results depend on the unit.
-        Here matrices are scaled so that the training means have this mean log eigenvalue. None
-        keeps the unit.
+        Here matrices are scaled so that the training means have this mean log eigenvalue. Far from
+        0, it lets α stay near 1. None keeps the unit.
 
     Attributes
     ----------
@@ -69,7 +69,7 @@ class GOPSA(RegressorMixin, OnBands):
         label_means: Mapping[Any, float] | None = None,
         penalty: float | None = None,
         *,
-        level: float | None = -4.0,
+        level: float | None = -30.0,
     ) -> None:
         self.domain = domain
         self.label_means = label_means

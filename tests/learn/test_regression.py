@@ -139,4 +139,4 @@ def test_the_gradient_of_gopsa(n_subjects, monkeypatch):
     monkeypatch.setattr(gopsa, "minimize", checking)
     cohort = rd.simulate_cohort(n_subjects, 4, n_bands=2).compute()
     with pytest.raises(InterruptedError):
-        rd.GOPSA(penalty=5).fit(cohort, cohort.age)
+        rd.GOPSA(penalty=5, level=-4).fit(cohort, cohort.age)
