@@ -55,10 +55,10 @@ from .learn.centroid import NearestCentroid as NearestCentroid
 from .learn.default import default_classifier as default_classifier
 from .learn.discriminant import LinearDiscriminant as LinearDiscriminant
 from .learn.gopsa import GOPSA as GOPSA
+from .learn.intercept import DomainIntercept as DomainIntercept
 from .learn.kernel import KernelDiscriminant as KernelDiscriminant
 from .learn.kmeans import KMeans as KMeans
 from .learn.logistic import Logistic as Logistic
-from .learn.ridge import DomainIntercept as DomainIntercept
 from .learn.ridge import Ridge as Ridge
 from .meeg.filterbank import FilterBank as FilterBank
 from .meeg.spectra import CrossSpectra as CrossSpectra

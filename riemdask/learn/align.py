@@ -16,8 +16,8 @@ from riemdask.engine.frame import Frame
 from riemdask.features.base import OnSpace, Transformer, require
 from riemdask.geometry.space import Point, Space, as_features, from_features
 from riemdask.geometry.spd import PositiveDefinite
-from riemdask.learn import rotation
 from riemdask.learn.domains import Domain, domain_names
+from riemdask.learn.rotation import Rotating
 from riemdask.points import map_parts, parts_of, stack
 from riemdask.stats.centres import TOLERANCE, Centre, group_centres
 from riemdask.stats.screening import encode, screen
@@ -112,8 +112,9 @@ class Align(OnSpace, Transformer):
             self.dispersions_ = np.array([dispersion for _, dispersion in table.values()])
             self.target_ = self.space.origin(middle)
             if self.method in _ROTATIONS:
-                self._anchor(frame, groups, table)
-                turns = self._turns(frame, groups, table, known={})
+                rotating = self._rotating(frame, groups, table)
+                self.anchors_, self.pairs_ = rotating.anchors(self._reference_groups())
+                turns = rotating.towards(self.anchors_, self.pairs_, table)
                 self.rotations_ = np.array([turns[group] for group in table])
         self._learn_channels(frame)
         return self
@@ -161,7 +162,9 @@ class Align(OnSpace, Transformer):
                     bands == self.frequencies_, "Pass the frequencies of the fit, in their order."
                 )
                 turns = {group: self.rotations_[n] for group, n in stored.items()}
-                turns = self._turns(frame, groups, table, turns)
+                if new := {group: table[group] for group in table.keys() - turns.keys()}:
+                    rotating = self._rotating(frame, groups, new)
+                    turns |= rotating.towards(self.anchors_, self.pairs_, new)
         result = frame.collect(group=groups).map(self._using(table, turns).apply).result()
         axes = self._axes(frame)
         return frame.wrap(result, tuple(axes), axes)
@@ -210,57 +213,24 @@ class Align(OnSpace, Transformer):
         bound._table, bound._rotations = table, rotations or {}
         return bound
 
-    def _vectors(self, block: Block) -> Block:
-        moved = self.apply(block)
-        return moved.holding(as_features(self.space.log(moved.values, self.target_)))
+    def _rotating(self, frame: Frame, groups: Array | None, table: _Table) -> Rotating:
+        aligning = self._using(table)
 
-    def _pairs(self, frame: Frame, groups: Array) -> Array:
-        return frame.per_item(self.pair, "pairs") if self.pair else rotation.places_within(groups)
+        def vectors(block: Block) -> Block:
+            moved = aligning.apply(block)
+            return moved.holding(as_features(aligning.space.log(moved.values, aligning.target_)))
 
-    def _anchor(self, frame: Frame, groups: Array | None, table: _Table) -> None:
-        """Keep what other domains are turned towards."""
+        groups = np.zeros(frame.shape, int) if groups is None else groups
+        return Rotating(frame, groups, vectors, self.method == "paired", self.pair)
+
+    def _reference_groups(self) -> range:
         listed, bands = _listed(self.domains_), len(self.frequencies_)
         require(
             self.reference is None or self.reference in listed,
             f"The reference {self.reference!r} is no training domain. Choose among {listed[:10]}.",
         )
         first = 0 if self.reference is None else listed.index(self.reference) * bands
-        groups = np.zeros(frame.shape, int) if groups is None else groups
-        own, step = range(first, first + bands), self._using(table)._vectors
-        if self.method == "unpaired":
-            axes = rotation.principal_axes(frame.collect(group=groups).map(step))
-            self.anchors_ = np.array([axes[group] for group in own])
-            return
-        keys = self._pairs(frame, groups)
-        self.pairs_ = encode(keys[groups == first], "pairs")[0]
-        require(
-            len(self.pairs_) == np.count_nonzero(groups == first),
-            f"The reference domain has one {self.pair} twice. Pair by a coordinate that is unique.",
-        )
-        items = frame.collect(group=groups, pair=np.searchsorted(self.pairs_, keys))
-        self.anchors_ = rotation.rows_by_pair(items.map(step), own, len(self.pairs_))
-
-    def _turns(
-        self, frame: Frame, groups: Array | None, table: _Table, known: dict[int, Array]
-    ) -> dict[int, Array]:
-        """`known`, with the rotations of all the other groups."""
-        if not (new := {group: table[group] for group in table.keys() - known.keys()}):
-            return known
-        groups = np.zeros(frame.shape, int) if groups is None else groups
-        step, anchors = self._using(new)._vectors, self.anchors_
-        if self.method == "unpaired":
-            axes = rotation.principal_axes(frame.collect(group=groups).map(step))
-            return known | {g: rotation.unpaired(axes[g], anchors[g % len(anchors)]) for g in new}
-        keys = self._pairs(frame, groups)
-        pairs = np.where(np.isin(keys, self.pairs_), np.searchsorted(self.pairs_, keys), -1)
-        for group in new:
-            matched = pairs[groups == group] >= 0
-            require(
-                matched.any() if self.pair else len(matched) == len(self.pairs_),
-                "A domain's items do not match those of the reference. Name the coordinate that "
-                "they share with pair=, or choose 'rescale', which needs no pairs.",
-            )
-        return known | rotation.paired(frame.collect(group=groups, pair=pairs).map(step), anchors)
+        return range(first, first + bands)
 
     def _axes(self, frame: Frame) -> dict[str, list[str] | None]:
         return {dim: frame.channels if "channel" in dim else None for dim in frame.dims}

@@ -26,7 +26,8 @@ from riemdask.geometry.spd import power
 from riemdask.kernels import spectral
 from riemdask.kernels.hermitian import adjoint, pack
 from riemdask.learn.domains import Domain, domain_codes, known_means
-from riemdask.learn.ridge import MAX_SIDE, penalty_within_domains
+from riemdask.learn.intercept import penalty_within_domains
+from riemdask.learn.ridge import MAX_SIDE
 from riemdask.stats.centres import group_centres
 from riemdask.stats.screening import measurements, screen
 

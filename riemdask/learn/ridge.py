@@ -1,9 +1,9 @@
 """Ridge regression, with the penalty that leave-one-out prefers."""
 
 import copy
-from collections.abc import Mapping, Sequence
-from dataclasses import replace
-from functools import partial
+import operator
+from collections.abc import Sequence
+from functools import partial, reduce
 from typing import Any, Self
 
 import numpy as np
@@ -13,15 +13,17 @@ from sklearn.base import RegressorMixin
 from riemdask.arrays import AnyArray, Array
 from riemdask.engine.block import Block
 from riemdask.engine.collection import Collection
+from riemdask.engine.frame import Frame
 from riemdask.features.bands import flag_missing
 from riemdask.features.base import require
 from riemdask.learn.base import OnVectors
-from riemdask.learn.domains import Domain, domain_codes, known_means, means_by_domain
+from riemdask.learn.domains import domain_codes
 from riemdask.stats.moments import Moments
 from riemdask.stats.screening import checked_weights, measurements, usable
 from riemdask.status import Tally
 
 MAX_SIDE = 16_000
+_FEWEST_FOLDS, _SUMMED_FOLDS, _MOST_FOLDS = 3, 5, 50
 PENALTIES = np.logspace(-5, 10, 100)
 
 type Penalty = float | Sequence[float] | None
@@ -32,7 +34,8 @@ class Ridge(RegressorMixin, OnVectors):
 
     λ has the least leave-one-out error, which is known in closed form (Golub, Heath and Wahba
     1979). With more items than features the fit takes two passes of sums; else it uses the items'
-    Gram matrix. Constant features are left out.
+    Gram matrix. Constant features are left out. Items that share a coordinate `subject` are held
+    out together, in up to 50 folds with the Gram matrix and 5 with sums.
 
     Parameters
     ----------
@@ -56,7 +59,8 @@ class Ridge(RegressorMixin, OnVectors):
         """Find the penalty and the coefficients."""
         frame = self.frame(X)
         weights = checked_weights(frame, sample_weight)
-        self._fit(frame.collect(target=measurements(frame, y), weight=weights), frame.width)
+        items = frame.collect(target=measurements(frame, y), weight=weights, fold=_folds(frame))
+        self._fit(items, frame.width)
         self._learn_channels(frame)
         return self
 
@@ -84,7 +88,7 @@ class Ridge(RegressorMixin, OnVectors):
             scales = live / np.where(live & self.standardize, spreads, 1)
             if self.penalty is None:
                 penalties *= np.mean((spreads * scales)[live] ** 2)
-            solve = _by_gram if wide else _by_sums
+            solve = _by_gram if wide else _by_folds if "fold" in items.empty.columns else _by_sums
             errors, coef = solve(kept, moments, scales, penalties)
         self.errors_, self.penalty_ = errors / moments.weight, float(penalties[errors.argmin()])
         self.coef_ = coef * scales
@@ -100,6 +104,13 @@ class Ridge(RegressorMixin, OnVectors):
         with np.errstate(invalid="ignore"):
             values = block.values @ self.coef_ + self.intercept_
         return flag_missing(block).holding(values + block.columns.get("offset", 0))
+
+
+def _folds(frame: Frame) -> Array | None:
+    if "subject" not in frame.coords:
+        return None
+    names, codes = domain_codes(frame, "subject")
+    return codes % _MOST_FOLDS if _FEWEST_FOLDS <= len(names) < codes.size else None
 
 
 def _moments(diagonal: bool, block: Block) -> tuple[Tally, Moments]:
@@ -118,14 +129,37 @@ def _centred(block: Block, mean: Array, scales: Array) -> tuple[Array, Array, Ar
     return vectors, (good.columns["target"] - mean[-1]) * roots, roots
 
 
-def _by_sums(
-    items: Collection, moments: Moments, scales: Array, penalties: Array
-) -> tuple[Array, Array]:
+def _path(moments: Moments, scales: Array, penalties: Array) -> tuple[Array, Array, Array]:
+    """The principal axes; along them, 1/(variance + λ) and the coefficients for each λ."""
     values, axes = scipy.linalg.eigh(
         moments.scatter[:-1, :-1] * scales * scales[:, None], driver="evd"
     )
     gains = 1 / (values.clip(0)[:, None] + penalties)
-    coefs = gains * (moments.scatter[-1, :-1] * scales @ axes)[:, None]
+    return axes, gains, gains * (moments.scatter[-1, :-1] * scales @ axes)[:, None]
+
+
+def _by_folds(
+    items: Collection, moments: Moments, scales: Array, penalties: Array
+) -> tuple[Array, Array]:
+    def each(block: Block) -> dict[int, Moments]:
+        folds = block.columns["fold"] % _SUMMED_FOLDS
+        return {fold: _moments(False, block[folds == fold])[1] for fold in set(folds.tolist())}
+
+    parts, errors = items.reduce(each), np.zeros(len(penalties))
+    for fold, tested in sorted(parts.items()):
+        rest = reduce(operator.add, (parts[other] for other in sorted(parts) if other != fold))
+        axes, _, coefs = _path(rest, scales, penalties)
+        residual = np.vstack([-scales[:, None] * (axes @ coefs), np.ones(len(penalties))])
+        errors += np.vecdot(residual.T, residual.T @ tested.scatter)
+        errors += tested.weight * ((tested.mean - rest.mean) @ residual) ** 2
+    axes, _, coefs = _path(moments, scales, penalties)
+    return errors, axes @ coefs[:, errors.argmin()]
+
+
+def _by_sums(
+    items: Collection, moments: Moments, scales: Array, penalties: Array
+) -> tuple[Array, Array]:
+    axes, gains, coefs = _path(moments, scales, penalties)
 
     def errors(block: Block) -> Array:
         vectors, targets, roots = _centred(block, mean, scales)
@@ -150,62 +184,12 @@ def _by_gram(
     values, axes = (part[..., :-1] for part in scipy.linalg.eigh(gram, driver="evd"))
     gains = 1 / (values.clip(0)[:, None] + penalties)
     duals = axes @ (gains * (targets @ axes)[:, None])
-    errors = ((duals / (axes**2 @ gains)) ** 2).sum(axis=0)
+    if (folds := usable(items.source).columns.get("fold")) is None:
+        errors = ((duals / (axes**2 @ gains)) ** 2).sum(axis=0)
+    else:
+        errors = np.zeros(len(penalties))
+        for rows in (folds == fold for fold in np.unique(folds)):
+            for k, (gain, dual) in enumerate(zip(gains.T, duals[rows].T, strict=True)):
+                half = axes[rows] * np.sqrt(gain)
+                errors[k] += (np.linalg.solve(half @ half.T, dual) ** 2).sum()
     return errors, duals[:, errors.argmin()] @ vectors
-
-
-class DomainIntercept(Ridge):
-    """`Ridge` on targets less their domain's mean, which is added back to the predictions.
-
-    The baseline of Mellot, Collas, Chevallier, Gramfort and Engemann (2024) for `GOPSA`.
-
-    Parameters
-    ----------
-    domain
-        The coordinate that names each item's domain; None for one domain.
-    label_means
-        The mean target of each new domain, by name.
-    penalty, standardize
-        As in `Ridge`.
-    """
-
-    def __init__(
-        self,
-        domain: Domain = "site",
-        label_means: Mapping[Any, float] | None = None,
-        penalty: Penalty = None,
-        *,
-        standardize: bool = True,
-    ) -> None:
-        super().__init__(penalty, standardize=standardize)
-        self.domain = domain
-        self.label_means = label_means
-
-    def fit(self, X: AnyArray, y: Any, sample_weight: Any = None) -> Self:
-        """Note the mean target of each domain, and fit the rest."""
-        frame = self.frame(X)
-        self.domains_, codes = domain_codes(frame, self.domain)
-        targets = measurements(frame, y)
-        self.means_ = means_by_domain(targets, codes)
-        return super().fit(X, targets - self.means_[codes], sample_weight)
-
-    def predict(self, X: AnyArray, label_means: Mapping[Any, float] | None = None) -> AnyArray:
-        """The number for each item. `label_means` adds to those of the constructor."""
-        frame = self._matched(X)
-        names, codes = domain_codes(frame, self.domain)
-        trained = dict(zip(self.domains_, self.means_, strict=True))
-        means = known_means(names, trained, self.label_means, label_means)
-        return frame.wrap(frame.collect(offset=means[codes]).map(copy.copy(self).estimate).result())
-
-
-def penalty_within_domains(block: Block, targets: Array) -> float:
-    """The penalty that suits unscaled vectors once each "group" is centred."""
-    vectors, codes = block.values.copy(), block.columns["group"]
-    for code in np.unique(codes):
-        vectors[codes == code] -= vectors[codes == code].mean(axis=0)
-    columns = {"target": targets - means_by_domain(targets, codes)[codes]}
-    ridge = Ridge(standardize=False)
-    ridge._fit(
-        Collection(replace(block, values=vectors, columns=columns), (len(block),)), vectors.shape[1]
-    )
-    return ridge.penalty_

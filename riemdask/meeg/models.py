@@ -13,8 +13,9 @@ from riemdask.learn.align import Align
 from riemdask.learn.centroid import NearestCentroid
 from riemdask.learn.domains import Domain
 from riemdask.learn.gopsa import GOPSA
+from riemdask.learn.intercept import DomainIntercept
 from riemdask.learn.logistic import Logistic
-from riemdask.learn.ridge import DomainIntercept, Ridge
+from riemdask.learn.ridge import Ridge
 
 type Rank = int | dict[str, int] | None
 

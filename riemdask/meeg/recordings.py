@@ -20,6 +20,8 @@ from riemdask.engine.collection import Collection
 from riemdask.errors import InputError
 from riemdask.features.base import require
 from riemdask.meeg.channels import channel_key
+from riemdask.meeg.cutting import Columns, trials_of, windows_of
+from riemdask.meeg.files import Recording
 from riemdask.meeg.signal import Picked, Signal
 from riemdask.meeg.spans import covered, inside
 from riemdask.status import Status
@@ -131,21 +133,9 @@ class Recordings:
         )
         total = sum(one.recording.length / one.recording.rate for one in self.picked)
         require(total / (step or seconds) <= MAX_ITEMS, f"Cut at most {MAX_ITEMS:,} windows.")
-
-        def cut(picked: Picked) -> dict[str, Array]:
-            recording, rate = picked.recording, picked.recording.rate
-            wholes = recording.stretches if recording.epoch else np.array([[0, recording.length]])
-            size, end = round(seconds * rate), np.diff(wholes).min(initial=recording.length)
-            end = end if stop is None else min(end, round(stop * rate))
-            offsets = np.rint(np.arange(start, end / rate, step or seconds) * rate).astype(int)
-            starts = (wholes[:, :1] + offsets[offsets + size <= end]).ravel()
-            found = {"_start": starts, "_stop": starts + size, "segment": np.arange(len(starts))}
-            if recording.epoch:
-                found["label"] = np.repeat(recording.events, len(starts) // max(len(wholes), 1))
-            return found | {"onset": starts / rate}
-
-        settings = {"seconds": seconds, "step": step, "start": start, "stop": stop}
-        return self._cut(cut, {"windows": settings}, f"window of {seconds:g} s", keep_rejected)
+        settings: dict[str, Any] = {"seconds": seconds, "step": step, "start": start, "stop": stop}
+        cuts = [windows_of(recording, **settings) for recording in self._whole()]
+        return self._cut(cuts, {"windows": settings}, f"window of {seconds:g} s", keep_rejected)
 
     def trials(
         self,
@@ -162,57 +152,20 @@ class Recordings:
         """
         listed = [events] if isinstance(events, str | int) else events or ()
         names = {str(e): str(listed[e] if isinstance(listed, Mapping) else e) for e in listed}
-        labels, seen = {_event_key(event): name for event, name in names.items()}, set[str]()
-
-        def cut(picked: Picked) -> dict[str, Array]:
-            recording, rate = picked.recording, picked.recording.rate
-            require(
-                bool(recording.epoch) or None not in (start, stop),
-                f"{recording.name} is not cut into epochs. Give the start and the stop of trials.",
-            )
-            onsets, found = recording.onsets, recording.events
-            if not len(found) or (labels and labels.keys().isdisjoint(map(_event_key, found))):
-                seen.update(found.tolist())
-                onsets, found = recording.triggers()
-            seen.update(found.tolist())
-            if labels:
-                found = np.array([labels.get(_event_key(event), "") for event in found], str)
-            first, last = recording.epoch or (0, 0)
-            begin = first if start is None else round(start * rate)
-            end = last if stop is None else begin + round((stop - begin / rate) * rate)
-            require(
-                not recording.epoch or first <= begin < end <= last,
-                f"The epochs of {recording.name} run from {first / rate:g} to {last / rate:g} s. "
-                "Keep trials within them.",
-            )
-            require(begin < end, "Trials must stop after they start.")
-            onsets, found = onsets[found != ""], found[found != ""]
-            spans = {"_start": onsets + begin, "_stop": onsets + end}
-            return spans | {"label": found, "onset": onsets / rate}
-
         recipe = {"trials": {"events": names or None, "start": start, "stop": stop}}
-        try:
-            return self._cut(cut, recipe, "whole trial", keep_rejected)
-        finally:
-            if seen and (
-                absent := [e for e in names if _event_key(e) not in map(_event_key, seen)]
-            ):
-                raise InputError(
-                    f"No recording has the event {absent[0]!r}. Choose among "
-                    f"{', '.join(sorted(seen)[:20])}."
-                ) from None
+        return self._cut(
+            trials_of(self._whole(), names, start, stop), recipe, "trial", keep_rejected
+        )
+
+    def _whole(self) -> list[Recording]:
+        require(not self.is_cut, "These items are already cut. Cut whole recordings.")
+        return [self.picked[place].recording for place in self.rows["_place"]]
 
     def _cut(
-        self,
-        cut: Callable[[Picked], dict[str, Array]],
-        recipe: Mapping[str, Any],
-        what: str,
-        keep_rejected: bool,
+        self, cuts: Sequence[Columns], recipe: Mapping[str, Any], what: str, keep_rejected: bool
     ) -> Self:
-        require(not self.is_cut, "These items are already cut. Cut whole recordings.")
         pieces = []
-        for row, place in enumerate(self.rows["_place"]):
-            recording, columns = self.picked[place].recording, cut(self.picked[place])
+        for row, (recording, columns) in enumerate(zip(self._whole(), cuts, strict=True)):
             spans = np.column_stack([columns["_start"], columns["_stop"]])
             runs = np.array([[0, recording.length]]) if keep_rejected else recording.stretches
             kept = inside(spans, runs)
@@ -302,10 +255,6 @@ def _samples(signal: Signal, spans: Array) -> tuple[Array, Array]:
         values = np.stack([signal.read(*span) for span in spans.tolist()])
     missing = ~np.isfinite(values).all(axis=(1, 2))
     return values, np.where(missing, Status.NO_DATA, 0).astype(np.uint8)
-
-
-def _event_key(event: str) -> str:
-    return "".join(event.casefold().split())
 
 
 def counted(count: int, noun: str) -> str:

@@ -10,8 +10,9 @@ import xarray as xr
 from numpy.testing import assert_allclose
 from scipy.optimize import approx_fprime
 from sklearn.exceptions import ConvergenceWarning
-from sklearn.linear_model import LogisticRegression, RidgeCV
+from sklearn.linear_model import LogisticRegression, Ridge, RidgeCV
 from sklearn.metrics import r2_score
+from sklearn.model_selection import LeaveOneGroupOut, cross_val_predict
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import StandardScaler
 
@@ -38,6 +39,20 @@ def test_ridge_is_that_of_scikit_learn(shape, weighted):
     ridge = rd.Ridge().fit(given, targets, weights)
     assert ridge.penalty_ == pytest.approx(oracle.alpha_)
     assert_allclose(ridge.predict(given), oracle.predict(standard))
+
+
+@pytest.mark.parametrize("width", [6, 90])
+def test_ridge_holds_a_subject_out_whole(width):
+    random, subjects = np.random.default_rng(0), np.arange(60) % 5
+    vectors = random.standard_normal((5, width))[subjects] + random.standard_normal((60, width))
+    targets, penalties = random.standard_normal(5)[subjects] + vectors[:, 0], [0.1, 10, 1000]
+    held_out = [
+        cross_val_predict(Ridge(p), vectors, targets, groups=subjects, cv=LeaveOneGroupOut())
+        for p in penalties
+    ]
+    items = rd.as_items(vectors, subject=subjects).chunk(item=7)
+    ridge = rd.Ridge(penalties, standardize=False).fit(items, targets)
+    assert_allclose(ridge.errors_, ((held_out - targets) ** 2).mean(axis=1))
 
 
 @pytest.mark.parametrize("memory", ["512MiB", "1kB"])
