@@ -24,30 +24,30 @@ _TOLERANCE = 1e-5
 
 
 class Logistic(OnVectors, Classifier):
-    """Classify vectors (..., feature): minimise C ∑ w · log loss + ‖coef‖²/2, by L-BFGS.
+    """Classify vectors (..., feature): minimise ∑ w · log loss + λ‖coef‖²/2, by L-BFGS.
 
     The model is that of scikit-learn's `LogisticRegression`, multinomial for more than two classes.
     Vectors that do not fit in memory are read once per iteration.
 
     Parameters
     ----------
-    C
-        The inverse of the penalty.
+    penalty
+        λ.
     class_weight
         ``"balanced"``, or weights by class.
     max_iter
     """
 
     def __init__(
-        self, C: float = 1.0, *, class_weight: ClassWeight = None, max_iter: int = 2000
+        self, penalty: float = 1.0, *, class_weight: ClassWeight = None, max_iter: int = 2000
     ) -> None:
-        self.C = C
+        self.penalty = penalty
         self.class_weight = class_weight
         self.max_iter = max_iter
 
     def fit(self, X: AnyArray, y: Any, sample_weight: Any = None) -> Self:
         """Find the coefficients."""
-        require(0 < self.C < np.inf, "C must be positive.")
+        require(0 < self.penalty < np.inf, "The penalty must be positive.")
         frame = self.frame(X)
         classes, codes, weights = self._targets(frame, y, sample_weight)
         totals = np.bincount(codes.ravel(), None if weights is None else weights.ravel())
@@ -67,7 +67,7 @@ class Logistic(OnVectors, Classifier):
     @one_blas_thread()
     def _solve(self, items: Collection, moments: Moments, n_classes: int) -> tuple[Array, Array]:
         # In these units the curvature is about even, which L-BFGS needs.
-        ridge = 1 / (self.C * moments.weight)
+        ridge = self.penalty / moments.weight
         scales = (0.1 * moments.covariance + ridge) ** -0.5
         shape = 1 if n_classes == 2 else n_classes, len(scales) + 1
         held = usable(items.source) if isinstance(items.source, Block) else None
@@ -89,7 +89,7 @@ class Logistic(OnVectors, Classifier):
         if (slope := abs(found.jac).max()) > 10 * _TOLERANCE:
             warnings.warn(
                 f"The gradient is still {slope:.2g} after {found.nit} iterations, against a "
-                f"tolerance of {_TOLERANCE:g}. Raise max_iter, or lower C.",
+                f"tolerance of {_TOLERANCE:g}. Raise max_iter, or the penalty.",
                 ConvergenceWarning,
                 stacklevel=3,
             )

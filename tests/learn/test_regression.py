@@ -61,9 +61,11 @@ def test_logistic_is_that_of_scikit_learn(n_classes, memory):
     random = np.random.default_rng(0)
     labels = random.integers(n_classes, size=150) ** 2
     vectors = 5 + random.standard_normal((150, 12)) + random.standard_normal((10, 12))[labels] / 2
-    oracle = LogisticRegression(C=0.5, class_weight="balanced", tol=1e-10, solver="newton-cholesky")
+    oracle = LogisticRegression(
+        alpha=2, class_weight="balanced", tol=1e-10, solver="newton-cholesky"
+    )
     with dask.config.set({"riemdask.memory": memory}):
-        ours = rd.Logistic(0.5, class_weight="balanced").fit(da.from_array(vectors, 80), labels)
+        ours = rd.Logistic(2, class_weight="balanced").fit(da.from_array(vectors, 80), labels)
     expected = oracle.fit(vectors, labels).predict_proba(vectors)
     assert_allclose(ours.predict_proba(vectors), expected, atol=1e-3)
     with pytest.warns(ConvergenceWarning, match="after 1 iterations"):
