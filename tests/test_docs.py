@@ -6,7 +6,8 @@ import pytest
 
 
 @pytest.mark.parametrize(
-    ("name", "last"), [("geometry", "fitted"), ("heteroscedastic", "bounds"), ("hpca", "report")]
+    ("name", "last"),
+    [("geometry", "fitted"), ("heteroscedastic", "bounds"), ("meeg", "align"), ("hpca", "report")],
 )
 def test_the_examples_of_a_page_run(tmp_path, name, last):
     page = (Path(__file__).parents[1] / "docs" / f"{name}.md").read_text()

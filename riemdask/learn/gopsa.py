@@ -26,7 +26,8 @@ from riemdask.geometry.spd import power
 from riemdask.kernels import spectral
 from riemdask.kernels.hermitian import adjoint, pack
 from riemdask.learn.domains import Domain, domain_codes, known_means
-from riemdask.learn.ridge import MAX_SIDE, penalty_within_domains
+from riemdask.learn.intercept import penalty_within_domains
+from riemdask.learn.ridge import MAX_SIDE
 from riemdask.stats.centres import group_centres
 from riemdask.stats.screening import measurements, screen
 
@@ -55,8 +56,8 @@ class GOPSA(RegressorMixin, OnBands):
         Of the ridge. By default, the one that leave-one-out prefers within the domains.
     level
         What is left of M carries a domain's mean target, so the paper's results depend on the unit.
-        Here matrices are scaled so that the training means have this mean log eigenvalue. None
-        keeps the unit.
+        Here matrices are scaled so that the training means have this mean log eigenvalue. Far from
+        0, it lets α stay near 1. None keeps the unit.
 
     Attributes
     ----------
@@ -69,7 +70,7 @@ class GOPSA(RegressorMixin, OnBands):
         label_means: Mapping[Any, float] | None = None,
         penalty: float | None = None,
         *,
-        level: float | None = -4.0,
+        level: float | None = -30.0,
     ) -> None:
         self.domain = domain
         self.label_means = label_means

@@ -1,6 +1,6 @@
 """The simulations of Mellot et al. (2023, 2024): the median R² in the target domain.
 
-python -m benchmarks.shifts [DRAWS]
+python -m benchmarks.domains [DRAWS]
 """
 
 import sys
@@ -97,4 +97,4 @@ def main(draws):
 if __name__ == "__main__":
     use_one_core()
     warnings.simplefilter("ignore")
-    main(int(sys.argv[1]) if sys.argv[1:] else 100)
+    main(int(sys.argv[1]) if sys.argv[1:] else 50)
