@@ -232,8 +232,10 @@ class HybridPCA(BaseEstimator):
         settings = method, n_resamples, adjust, random_state
         return Comparison(effect, layout, self._state["n_basis"], places, *settings).run(fits)
 
-    def icc(self, level: float = 0.95, *, n_resamples: int = 199, random_state: int = 0) -> xr.Dataset:
-        """`icc`, `low` and `high` (group,): from the variances of resampled subjects."""
+    def icc(
+        self, level: float = 0.95, *, n_resamples: int = 199, random_state: int = 0
+    ) -> xr.Dataset:
+        """`icc`, `low` and `high` (group,), from resampled subjects; too narrow below about 15."""
         require(self._labeller.layout.is_multilevel, "The correlation needs conditions.")
         return icc_interval(self._labeller.groups, level, n_resamples, random_state)
 
