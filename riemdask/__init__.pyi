@@ -1,5 +1,7 @@
+from . import connectivity as connectivity
 from . import meeg as meeg
 from .datasets.breizhcrops import open_breizhcrops as open_breizhcrops
+from .datasets.connectomes import simulate_connectomes as simulate_connectomes
 from .datasets.crops import simulate_crops as simulate_crops
 from .datasets.parcels import simulate_parcels as simulate_parcels
 from .engine.clusters import cluster as cluster
@@ -51,11 +53,16 @@ from .optimize.descent import Descent as Descent
 from .optimize.descent import Problem as Problem
 from .optimize.descent import minimize as minimize
 from .optimize.subspace import cramer_rao_bounds as cramer_rao_bounds
+from .plot.connectivity import plot_connectivity as plot_connectivity
+from .plot.connectivity import plot_connectivity_scores as plot_connectivity_scores
+from .plot.connectivity import plot_stable_connections as plot_stable_connections
 from .plot.curves import plot_descents as plot_descents
 from .plot.maps import plot_map as plot_map
 from .points import Points as Points
 from .report.assessment import format_assessment as format_assessment
 from .report.assessment import write_assessment as write_assessment
+from .report.connectivity import format_connectivity as format_connectivity
+from .report.connectivity import write_connectivity as write_connectivity
 from .stats.centres import Centre as Centre
 from .stats.distance import distance as distance
 from .stats.distance import pairwise_distances as pairwise_distances

@@ -10,6 +10,7 @@ import typer
 from typer import Argument, Option
 
 import riemdask as rd
+from riemdask.cli import connectivity
 from riemdask.cli.groups import with_groups
 from riemdask.cli.labels import assess, parcels
 from riemdask.cli.options import Computing, MapOutput, Output, Overwrite, check_output
@@ -175,6 +176,7 @@ def cluster(
 
 for command in parcels, assess, run, breizhcrops:
     app.command()(command)
+app.add_typer(connectivity.app, name="connectivity")
 
 
 def _show_warning(message: Warning | str, *_: Any, **__: Any) -> None:

@@ -1,31 +1,26 @@
 """An accuracy assessment as text, as CSV and as a page that needs no other file."""
 
 import base64
-import csv
 import io
 import json
 import math
-import re
 import textwrap
 from collections.abc import Sequence
-from contextlib import ExitStack, suppress
-from pathlib import Path
-from typing import Any
+from contextlib import suppress
 
-import jinja2
 import numpy as np
 import pandas as pd
 from matplotlib.image import imsave
 
-from riemdask.errors import InputError
 from riemdask.imagery.assessment import Assessment
 from riemdask.imagery.cogs import class_colours
-from riemdask.storage.atomic import Location, check_writable, redacted, staged
+from riemdask.report.outputs import check_outputs, csv_of, inert, page_of, printable, write_outputs
+from riemdask.storage.atomic import Location
 
 
 def format_assessment(assessment: Assessment) -> str:
     """The confusion matrix, the estimates and what limits them, for a terminal."""
-    names = [re.sub(r"[\x00-\x1f\x7f-\x9f]", " ", str(name)) for name in assessment.classes.index]
+    names = [printable(name) for name in assessment.classes.index]
     numbers = range(1, len(names) + 1)
     rows = [f"{n:>{len(str(len(names)))}} {name}" for n, name in zip(numbers, names, strict=True)]
     confusion = assessment.confusion.map("{:,}".format).set_axis(numbers, axis=1)
@@ -43,12 +38,7 @@ def format_assessment(assessment: Assessment) -> str:
 
 def check_assessment_outputs(paths: Sequence[Location], overwrite: bool) -> None:
     """Raise unless each name says which format to write, and may be written."""
-    for path in paths:
-        if Path(path).suffix.lower() not in _FORMATS:
-            raise InputError(
-                f"Cannot tell the format of {redacted(path)}. End it in .html or .csv."
-            )
-        check_writable(path, overwrite)
+    check_outputs(paths, _FORMATS, overwrite)
 
 
 def write_assessment(assessment: Assessment, *paths: Location, overwrite: bool = False) -> None:
@@ -56,11 +46,7 @@ def write_assessment(assessment: Assessment, *paths: Location, overwrite: bool =
 
     No file appears until all are complete.
     """
-    check_assessment_outputs(paths, overwrite)
-    with ExitStack() as stack:
-        for path in dict.fromkeys(paths):
-            draft = stack.enter_context(staged(path, overwrite=overwrite))
-            draft.write_bytes(_FORMATS[draft.suffix.lower()](assessment))
+    write_outputs(assessment, paths, _FORMATS, overwrite)
 
 
 def _level(assessment: Assessment) -> str:
@@ -105,15 +91,8 @@ def _csv(assessment: Assessment) -> bytes:
     table = assessment.classes.assign(
         **overall, area_unit=assessment.area_unit, level=assessment.level
     )
-    table = table.join(assessment.confusion.add_prefix("reference_")).rename(index=_inert)
-    # Without the byte-order mark, Excel garbles accents.
-    text: str = table.to_csv(index_label="class", quoting=csv.QUOTE_NONNUMERIC)
-    return text.encode("utf-8-sig")
-
-
-def _inert(name: Any) -> Any:
-    """A name that no spreadsheet takes for a formula."""
-    return f"'{name}" if isinstance(name, str) and re.match(r"\s*[-=+@]", name) else name
+    table = table.join(assessment.confusion.add_prefix("reference_"))
+    return csv_of(table.rename(index=inert), index_label="class")
 
 
 def _page(assessment: Assessment) -> bytes:
@@ -123,24 +102,16 @@ def _page(assessment: Assessment) -> bytes:
     provenance = assessment.provenance
     with suppress(TypeError, ValueError):
         provenance = json.dumps(json.loads(str(provenance)), indent=2, ensure_ascii=False)
-    templates = jinja2.Environment(
-        loader=jinja2.PackageLoader(__package__, "."),
-        autoescape=True,
-        undefined=jinja2.StrictUndefined,
-    )
-    return (
-        templates.get_template("assessment.html")
-        .render(
-            assessment=assessment,
-            level=_level(assessment),
-            estimates=_estimates(assessment),
-            names=list(assessment.classes.index),
-            colours=[bytes(colour).hex() for colour in colours],
-            picture=base64.b64encode(picture.getvalue()).decode(),
-            provenance=provenance,
-        )
-        .encode()
+    return page_of(
+        "assessment.html",
+        assessment=assessment,
+        level=_level(assessment),
+        estimates=_estimates(assessment),
+        names=list(assessment.classes.index),
+        colours=[bytes(colour).hex() for colour in colours],
+        picture=base64.b64encode(picture.getvalue()).decode(),
+        provenance=provenance,
     )
 
 
-_FORMATS = {".csv": _csv, ".html": _page, ".htm": _page}
+_FORMATS = {".html": _page, ".htm": _page, ".csv": _csv}

@@ -27,7 +27,7 @@ _BLOCK_BYTES = 2**22
 def read_delimited(location: Location, columns: Sequence[str]) -> tuple[pd.DataFrame, str]:
     """The cells below the first line with one of `columns`, indexed by line; their separator."""
     name = redacted(location)
-    content = _utf8(location, name)
+    content = read_utf8(location, name)
     separator, number, rows, column = _find_header(content, columns, name)
     titles, last = _titles(rows, number, column)
     frame = _split(content, separator, max(map(len, rows.values())), number, name)
@@ -48,7 +48,8 @@ def read_delimited(location: Location, columns: Sequence[str]) -> tuple[pd.DataF
     return frame if data.loc[last + 1 :].all() else frame[data.loc[last + 1 :]], separator
 
 
-def _utf8(location: Location, name: str) -> bytes:
+def read_utf8(location: Location, name: str) -> bytes:
+    """A text file, compressed or not, in UTF-8."""
     with fsspec.open(location, "rb", compression="infer", expand=False) as file:
         content = file.read(MAX_BYTES + 1)
     if len(content) > MAX_BYTES:

@@ -1,0 +1,150 @@
+"""Brain connectivity. Takes speed, acceptance, real, inputs or scale [TEST [WORK]]."""
+
+import resource
+import subprocess
+import sys
+import tempfile
+import time
+import warnings
+from pathlib import Path
+
+import dask
+import dask.array as da
+import numpy as np
+import xarray as xr
+from sklearn.exceptions import ConvergenceWarning
+from sklearn.linear_model import LassoCV, LassoLarsCV, lars_path
+from sklearn.model_selection import PredefinedSplit
+
+import riemdask as rd
+from benchmarks.common import race, row, use_one_core
+from riemdask.connectivity import (
+    LassoBank,
+    RandomizedLasso,
+    StructureToFunction,
+    cross_validate,
+    read_cohort,
+)
+from tests.connectivity.oracles import acceptance_figures, regression
+from tests.real import FOLDER
+
+SUBJECTS, TARGETS = 26, 1000
+
+
+def lassos(count, share):
+    """Five folds, 20 penalties and a refit. The peers do one target in `share`."""
+    x, y = regression(SUBJECTS, count, TARGETS)
+    folds = PredefinedSplit(np.arange(SUBJECTS) % 5)
+
+    def loop(peer):
+        return [peer.fit(x, target).alpha_ for target in y.T[::share]]
+
+    (own, shared, descent, lars), _ = race(
+        lambda: LassoBank("per_target").fit(x, y),
+        lambda: LassoBank("shared").fit(x, y),
+        lambda: loop(LassoCV(alphas=20, eps=0.01, cv=folds, precompute=False)),
+        lambda: loop(LassoLarsCV(cv=folds, precompute=False)),
+    )
+    for name, seconds in ("LassoCV", descent * share), ("LassoLarsCV", lars * share):
+        cells = f"{own:.3f}", name, f"{seconds:.1f}", f"{seconds / own:.0f}"
+        row(f"Cross-validated Lasso (shared ratio: {shared:.3f} s)", count, *cells)
+
+
+def selections(count, share):
+    x, y = regression(SUBJECTS, count, TARGETS)
+    random = np.random.default_rng(0)
+    half = x[:13]
+    half = np.asfortranarray((half - half.mean(0)) / half.std(0) * random.choice([0.5, 1], count))
+    targets = (y[:13] - y[:13].mean(axis=0)).T[::share]
+    (own, peer), _ = race(
+        lambda: RandomizedLasso(25, q=4).fit(x, y),
+        lambda: [
+            lars_path(half, t, max_iter=4, method="lasso", return_path=False) for t in targets
+        ],
+    )
+    own, peer = own / 50, peer * share
+    row(
+        "One half-sample, q = 4",
+        count,
+        f"{own:.4f}",
+        "lars_path",
+        f"{peer:.2f}",
+        f"{peer / own:.0f}",
+    )
+    for q in 4, None:
+        (seconds,), (lasso,) = race(lambda q=q: RandomizedLasso(500, q=q).fit(x, y), repeats=1)
+        row(f"1000 half-samples, q = {lasso.q_}", count, f"{seconds:.1f}", "", "", "")
+
+
+def speed():
+    use_one_core()
+    warnings.simplefilter("ignore", ConvergenceWarning)  # The peers'.
+    row("Work", "Features", "Seconds", "Peer", "Its seconds", "Ratio", header=True)
+    with dask.config.set(scheduler="synchronous"):
+        for count, share in (500, 10), (3403, 25):
+            lassos(count, share)
+            selections(count, 2)
+
+
+def acceptance():
+    found = [acceptance_figures(seed) for seed in range(10)]
+    row("On 10 simulated cohorts", "Least", "Most", header=True)
+    for name in found[0]:
+        values = [figures[name] for figures in found]
+        row(name, f"{min(values):.3g}", f"{max(values):.3g}")
+
+
+def real():
+    folder = FOLDER / "connectomes" / "*"
+    cohort = read_cohort(folder / "structural" / "DTI_CM.mat", folder / "functional" / "*.mat")
+    print(rd.format_connectivity(cross_validate(StructureToFunction(), *cohort)))
+
+
+def scale(test="bonferroni", work="validate"):
+    """200 subjects of 200 regions."""
+    cohort, model = rd.simulate_connectomes(200, 200), StructureToFunction(test)
+    start = time.perf_counter()
+    if work == "fit":
+        model.fit(cohort.structure, cohort.series).predict(cohort.structure)
+        print(f"{len(model.connections_)} features; ratio {model.lasso_.ratio_[0]:.2f}")
+    elif work == "select":
+        selection = rd.connectivity.StabilitySelection(model, n_splits=100)
+        print(
+            selection.fit(cohort.structure, cohort.series).lasso_.selected_[cohort.drivers].mean()
+        )
+    else:
+        print(rd.format_connectivity(cross_validate(model, cohort.structure, cohort.series)))
+    peak = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss * 1024 / 1e9
+    print(f"{test}, {work}: {time.perf_counter() - start:.0f} s, at most {peak:.2f} GB")
+
+
+def inputs():
+    """Seconds to fit, through each way in."""
+    row("Subjects × regions", "NumPy", "Dask", "xarray", "Command, from CSV", header=True)
+    for subjects, regions in (26, 20), (100, 100):
+        cohort = rd.simulate_connectomes(subjects, regions)
+        plain = cohort.structure, cohort.series
+        lazy = [da.from_array(array, (10, -1, -1)) for array in plain]
+        dims = ("subject", "region", "region2"), ("subject", "region", "time")
+        named = [xr.DataArray(array, dims=own) for array, own in zip(plain, dims, strict=True)]
+        with tempfile.TemporaryDirectory() as folder:
+            command("simulate", "c", f"--subjects={subjects}", f"--regions={regions}", cwd=folder)
+            options = "--support=bonferroni", "--folds=0", "-o", "m", "--overwrite"
+            seconds, _ = race(
+                *(
+                    lambda x=x: StructureToFunction("bonferroni").fit(*x)
+                    for x in (plain, lazy, named)
+                ),
+                lambda o=options: command("train", "c/structure", "c/series", *o, cwd=folder),
+            )
+        row(f"{subjects} × {regions}", *(f"{each:.2f}" for each in seconds))
+
+
+def command(*arguments, cwd):
+    program = Path(sys.executable).with_name("riemdask")
+    subprocess.run([program, "connectivity", *arguments], cwd=cwd, check=True, capture_output=True)
+
+
+if __name__ == "__main__":
+    name, *arguments = sys.argv[1:] or ["speed"]
+    {study.__name__: study for study in (speed, acceptance, real, scale, inputs)}[name](*arguments)

@@ -1,0 +1,5 @@
+"""Brain connectivity: predict function from structure, and find the connections that matter."""
+
+import lazy_loader
+
+__getattr__, __dir__, __all__ = lazy_loader.attach_stub(__name__, __file__)

@@ -1,0 +1,149 @@
+"""The Gaussian graphical model on a known graph."""
+
+import warnings
+from functools import partial
+from typing import Any, Self
+
+import numpy as np
+from sklearn.base import BaseEstimator, TransformerMixin
+from sklearn.exceptions import ConvergenceWarning
+from sklearn.utils import Tags
+
+from riemdask.arrays import AnyArray, Array
+from riemdask.connectivity.correlation import FUNCTION, Correlator, unit_diagonal
+from riemdask.connectivity.spreading import rows_per_task, spread
+from riemdask.connectivity.structure import mask_of, regions_of
+from riemdask.connectivity.subjects import Grid, Regions, Subjects, subject_label
+from riemdask.errors import InputError
+from riemdask.features.base import require
+from riemdask.kernels import graphical, triangular
+from riemdask.kernels.lanes import WIDTH
+
+TOLERANCE, MAX_SWEEPS = 1e-10, 1000
+
+_USUAL_SWEEPS = 50
+
+
+def constrained_precisions(
+    matrices: Array,
+    support: Array,
+    subjects: list[str],
+    chunk_size: int | None = None,
+    tolerance: float = TOLERANCE,
+    max_sweeps: int = MAX_SWEEPS,
+) -> Array:
+    """The most likely precision of each correlation matrix that is zero off the support."""
+    work = _USUAL_SWEEPS * (support.sum(axis=0) ** 3 / 6 + support.size / 4).sum()
+    fit = partial(_fit, support, float(tolerance), int(max_sweeps))
+    found = spread(fit, matrices, rows_per_task(chunk_size, work, WIDTH), "graphical models")
+    return checked_precisions(
+        found[:, 1:].reshape(matrices.shape), found[:, 0], subjects, tolerance
+    )
+
+
+def _fit(support: Array, tolerance: float, max_sweeps: int, matrices: Array) -> Array:
+    precisions, changes = graphical.precisions(matrices, support, tolerance, max_sweeps)
+    return np.column_stack([changes, precisions.reshape(len(matrices), support.size)])
+
+
+def checked_precisions(
+    precisions: Array, changes: Array, subjects: list[str], tolerance: float = TOLERANCE
+) -> Array:
+    """Tell of the subjects whose sweeps failed or did not converge."""
+    remedy = "The correlations are close to singular: set shrinkage to ledoit_wolf, or raise floor."
+    if not (valid := triangular.are_positive_definite(precisions)).all():
+        raise InputError(f"Found no graphical model of {subjects[valid.argmin()]}. {remedy}")
+    if late := np.count_nonzero(changes > tolerance):
+        warnings.warn(
+            f"{late} of {len(changes)} graphical models did not converge: that of "
+            f"{subjects[changes.argmax()]} still changes by {changes.max():.2g}, against a "
+            f"tolerance of {tolerance:g}. {remedy}",
+            ConvergenceWarning,
+            stacklevel=2,
+        )
+    return precisions
+
+
+def partial_correlations(precisions: Array) -> Array:
+    """−K_ij / √(K_ii K_jj), with a unit diagonal."""
+    return 2 * np.eye(precisions.shape[-1]) - unit_diagonal(precisions)
+
+
+class GraphicalModel(TransformerMixin, BaseEstimator, auto_wrap_output_keys=None):  # type: ignore[call-arg]
+    """Each subject's Gaussian model in which regions off a graph are independent, given the rest.
+
+    For the correlation matrix C, the precision K maximises log det K − tr(CK) with K_ij = 0 off the
+    support. Then K⁻¹ equals C on the support and on the diagonal (Dempster 1972).
+
+    Parameters
+    ----------
+    support
+        A mask (region, region), such as that of `structural_support`.
+    function, time_axis, shrinkage, floor
+        As in `correlations`, which describes the input.
+    tolerance, max_sweeps
+        A `ConvergenceWarning` tells if an entry of K⁻¹ still changes by more after so many sweeps.
+    chunk_size
+        The subjects per Dask task. It does not change the result.
+
+    Attributes
+    ----------
+    precision_, covariance_, partial_correlation_
+        K, K⁻¹ and −K_ij / √(K_ii K_jj) of the subjects of `fit`: (subject, region, region2).
+    """
+
+    def __init__(
+        self,
+        support: Any,
+        *,
+        function: str = "auto",
+        time_axis: int | None = None,
+        shrinkage: str | None = "auto",
+        floor: float = 0.05,
+        tolerance: float = TOLERANCE,
+        max_sweeps: int = MAX_SWEEPS,
+        chunk_size: int | None = None,
+    ) -> None:
+        self.support = support
+        self.function = function
+        self.time_axis = time_axis
+        self.shrinkage = shrinkage
+        self.floor = floor
+        self.tolerance = tolerance
+        self.max_sweeps = max_sweeps
+        self.chunk_size = chunk_size
+
+    def fit(self, X: Any, y: Any = None) -> Self:
+        subjects, regions, precisions = self._estimate(X)
+        self.precision_ = subjects.wrap(precisions, regions)
+        self.covariance_ = subjects.wrap(triangular.inverses(precisions), regions)
+        self.partial_correlation_ = subjects.wrap(partial_correlations(precisions), regions)
+        return self
+
+    def transform(self, X: Any) -> AnyArray:
+        """The partial correlations, in memory. Each subject is estimated alone, with no fit."""
+        subjects, regions, precisions = self._estimate(X)
+        return subjects.wrap(partial_correlations(precisions), regions)
+
+    def fit_transform(self, X: Any, y: Any = None) -> AnyArray:
+        return self.fit(X).partial_correlation_.copy()
+
+    def _estimate(self, X: Any) -> tuple[Subjects, Regions, Array]:
+        require(
+            min(self.tolerance, self.max_sweeps) > 0, "tolerance and max_sweeps must be positive."
+        )
+        correlator = Correlator(self.function, self.time_axis, self.shrinkage, self.floor)
+        subjects, mask = Subjects.of(X, FUNCTION), Grid.of(self.support, "the support")
+        regions = regions_of(mask)
+        if regions.names is None:
+            regions = regions_of(mask, correlator.names_in(subjects[0], regions.count))
+        support = mask_of(self.support, regions)
+        labels = [subject_label(subjects.names, n) for n in range(subjects.count)]
+        settings = self.chunk_size, self.tolerance, self.max_sweeps
+        matrices = correlator(subjects, regions)
+        return subjects, regions, constrained_precisions(matrices, support, labels, *settings)
+
+    def __sklearn_tags__(self) -> Tags:
+        tags = super().__sklearn_tags__()
+        tags.input_tags.three_d_array, tags.requires_fit = True, False
+        return tags

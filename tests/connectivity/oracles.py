@@ -1,0 +1,78 @@
+"""Independent answers and measured figures, for tests and benchmarks."""
+
+import numpy as np
+
+import riemdask as rd
+from riemdask.connectivity import (
+    Interactions,
+    StabilitySelection,
+    StructureToFunction,
+    cross_validate,
+    structural_support,
+)
+
+
+def regression(samples, features, targets, seed=0):
+    """Standardised features, and targets that are three of them plus noise."""
+    random = np.random.default_rng(seed)
+    x = random.standard_normal((samples, features))
+    x = (x - x.mean(axis=0)) / x.std(axis=0)
+    signal = x[:, random.integers(features, size=(targets, 3))].sum(axis=2)
+    return x, signal + random.standard_normal((samples, targets))
+
+
+def random_graph(size, density, seed=0):
+    upper = np.triu(np.random.default_rng(seed).random((size, size)) < density, 1)
+    return upper | upper.T
+
+
+def proportional_scaling(matrix, graph):
+    """The constrained precision, by Speed and Kiiveri's algorithm."""
+    precision = np.diag(1 / matrix.diagonal())
+    for _ in range(2000):
+        before = precision.copy()
+        for edge in np.argwhere(np.triu(graph)):
+            block = np.ix_(edge, edge)
+            fitted = np.linalg.inv(precision)[block]
+            precision[block] += np.linalg.inv(matrix[block]) - np.linalg.inv(fitted)
+        if abs(precision - before).max() < 1e-11:
+            return precision
+    raise AssertionError("the oracle did not converge")
+
+
+def violation(lasso, x, y):
+    """How far a fitted LassoBank is from the optimality conditions, relative to its penalties."""
+    scales = np.where(x.std(axis=0) > 1e-12, x.std(axis=0), np.inf)
+    standardized = (x - x.mean(axis=0)) / scales
+    slopes = (y - lasso.predict(x)).T @ standardized / len(x) / lasso.alpha_[:, None]
+    signs = np.sign(lasso.coef_.toarray())
+    return np.where(signs == 0, abs(slopes) - 1, abs(slopes - signs)).max()
+
+
+def acceptance_figures(seed):
+    """On simulated cohorts, with the Bonferroni support."""
+    model, figures = StructureToFunction("bonferroni"), {}
+    cohort = rd.simulate_connectomes(40, seed=seed)
+    validation = cross_validate(model, cohort.structure, cohort.series)
+    folds = validation.scores["fold"].values
+    supports = [structural_support(cohort.structure[folds != n], "bonferroni") for n in range(5)]
+    figures["folds with the true support and order"] = sum(
+        (support == cohort.support).all() and (Interactions(support).order == range(20)).all()
+        for support in supports
+    )
+    errors = validation.summary() / validation.summary().loc["mean model"]
+    figures["model, riemann"] = errors["riemann"]["model"]
+    figures |= errors["relative"].to_dict()
+    null = rd.simulate_connectomes(40, effect=0, seed=seed)
+    errors = cross_validate(model, null.structure, null.series).summary()["relative"]
+    figures["model, no effect"] = errors["model"] / errors["mean model"]
+    for effect in 0.1, 0:
+        cohort = rd.simulate_connectomes(60, effect=effect, seed=seed)
+        selection = StabilitySelection(model, n_splits=100, q=4).fit(
+            cohort.structure, cohort.series
+        )
+        selected = selection.lasso_.selected_
+        figures[f"false per target, effect {effect}"] = selected[~cohort.drivers].sum() / 54
+        if effect:
+            figures["true pairs kept"] = selected[cohort.drivers].mean()
+    return figures
