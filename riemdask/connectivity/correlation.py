@@ -133,7 +133,12 @@ class Correlator:
 
     def _from_matrix(self, regions: Regions, owner: str, matrix: Array, /) -> Array:
         diagonal, is_diagonal = matrix.diagonal(), np.eye(len(matrix), dtype=bool)
-        if not (np.isfinite(diagonal) & (diagonal != 0)).any():
+        fisher = "If these are Fisher's z, take their tanh."
+        require(
+            not (diagonal[0] > 1.5 and (diagonal == diagonal[0]).all()),
+            f"The diagonal of {owner} is {diagonal[0]:g} throughout. {fisher}",
+        )
+        if not (abs(diagonal) > 1e-9 * np.nan_to_num(abs(matrix), posinf=0).max()).any():
             diagonal = np.ones(len(matrix))
         matrix = mirrored(np.where(is_diagonal, diagonal, matrix))
         remedy = "A constant region has no correlations: exclude it, or leave the subject out."
@@ -148,7 +153,7 @@ class Correlator:
         if (empty := diagonal <= 0).any():
             region = regions.label(int(empty.argmax()))
             raise InputError(f"In {owner}, {region} has no positive variance. {remedy}")
-        remedy = "That is no correlation. If these are Fisher's z, take their tanh."
+        remedy = f"That is no correlation. {fisher}"
         regions.refuse(abs(matrix) > (1 + _ROUNDING) * scales, matrix, owner, remedy)
         matrix = lifted(unit_diagonal((matrix + matrix.T) / 2), self.floor)
         return _regular(matrix, regions, owner, "Raise the floor.")

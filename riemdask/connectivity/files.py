@@ -116,10 +116,13 @@ def _local_files(source: Path) -> list[str]:
     source = source.expanduser()
     if source.is_file():
         return [str(source)]
-    pattern = Path(glob.escape(str(source)), "**", "*") if source.is_dir() else source
-    names = glob.glob(str(pattern), recursive=True)  # noqa: PTH207
-    files = [name for name in names if Path(name).is_file()]
-    return [name for name in files if SUFFIXES.search(name)] or ([] if source.is_dir() else files)
+    pattern = glob.escape(str(source)) if source.is_dir() else str(source)
+    matched, inside = (
+        [name for name in glob.glob(each, recursive=True) if Path(name).is_file()]  # noqa: PTH207
+        for each in (pattern, f"{pattern}/**/*")
+    )
+    known = [name for name in matched or inside if SUFFIXES.search(name)]
+    return known or matched
 
 
 def _read(paths: list[str], key: str | None, count: int | None) -> Any:

@@ -115,7 +115,7 @@ class LassoBank(MultiOutputMixin, RegressorMixin, BaseEstimator):
     def fit(self, X: Any, y: Any) -> Self:
         self.check_settings()
         features, targets = as_rows(self, X, y, FEWEST_SAMPLES)
-        samples, self.is_vector_ = features.shape[1], np.ndim(y) == 1
+        samples, self.is_vector_ = features.shape[1], np.asarray(y).ndim == 1
         self.cv_errors_ = np.empty(0)
         if isinstance(self.ratio, str):
             self.ratio_ = self._choose_ratios(features, targets)

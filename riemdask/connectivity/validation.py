@@ -31,7 +31,7 @@ class Validation:
     """What `cross_validate` found. Each subject was predicted without its own data."""
 
     scores: xr.Dataset
-    """Those of `prediction_scores`, (method, subject), with the coordinate `fold`."""
+    """Those of `prediction_scores`, (predictor, subject), with the coordinate `fold`."""
     observed: xr.DataArray
     """(subject, region, region2)."""
     predicted: xr.DataArray
@@ -40,7 +40,7 @@ class Validation:
     """Per fold: `connections`, `coefficients`, the median `ratio` and `nonzero` weights."""
 
     def summary(self) -> pd.DataFrame:
-        """Each method's mean scores, and its share of matrices that are not positive definite."""
+        """Each predictor's mean scores, and its share of matrices that are not positive definite."""
         scores = self.scores.assign(not_positive_definite=np.isinf(self.scores["riemann"]))
         return scores.mean("subject", skipna=False).to_dataframe()
 
@@ -96,13 +96,13 @@ def validate(
             train, test = folds[number]
             fitted = clone(model).fit_targets(study, train, support, targets)
             random, found = np.random.default_rng([seed, number]), {}
-            for method, matrices in _predictions(fitted, study, folds[number], targets, random):
-                found[method] = prediction_scores(matrices, study.matrices[test])
-                if method == MODEL:
+            for predictor, matrices in _predictions(fitted, study, folds[number], targets, random):
+                found[predictor] = prediction_scores(matrices, study.matrices[test])
+                if predictor == MODEL:
                     predicted[test], means[test] = matrices, fitted.mean_
             coords = {"subject": test, "fold": ("subject", np.full(len(test), number))}
-            methods = xr.Variable("method", list(found))
-            scores.append(xr.concat(found.values(), methods).assign_coords(coords))
+            predictors = xr.Variable("predictor", list(found))
+            scores.append(xr.concat(found.values(), predictors).assign_coords(coords))
             facts[number] = {
                 "connections": support.sum() // 2,
                 "coefficients": targets.shape[1],

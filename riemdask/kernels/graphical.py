@@ -38,8 +38,8 @@ def precisions(
 
 
 @kernel
-def _partition(graph: Array, j: int, edges: Array, gaps: Array) -> tuple[Array, Array]:
-    """The nodes that are joined to j, and the others, as views of the scratch arrays."""
+def _partition(graph: Array, j: int, edges: Array, gaps: Array) -> int:
+    """List the nodes that are joined to j, and the others. Returns how many are joined."""
     n_edges = n_gaps = 0
     for i in range(len(graph)):
         if graph[j, i]:
@@ -48,7 +48,7 @@ def _partition(graph: Array, j: int, edges: Array, gaps: Array) -> tuple[Array, 
         elif i != j:
             gaps[n_gaps] = i
             n_gaps += 1
-    return edges[:n_edges], gaps[:n_gaps]
+    return n_edges
 
 
 @kernel
@@ -99,7 +99,8 @@ def _sweep_edges(
             if not any_lane(moving):
                 break
             for j in range(size):
-                edges, gaps = _partition(graph, j, nodes[0], nodes[1])
+                degree = _partition(graph, j, nodes[0], nodes[1])
+                edges, gaps = nodes[0, :degree], nodes[1, : size - 1 - degree]
                 system, b = lane_matrix(len(edges), len(edges)), lane_matrix(1, len(edges))
                 for n in range(len(edges)):
                     b[n] = w[j, edges[n]]
@@ -147,7 +148,7 @@ def _sweep_gaps(
         for _ in range(max_sweeps):
             change = splat(0.0)
             for j in range(size):
-                gaps = _partition(graph, j, nodes[0], nodes[1])[1]
+                gaps = nodes[1, : size - 1 - _partition(graph, j, nodes[0], nodes[1])]
                 if not len(gaps):
                     continue
                 inverse = 1.0 / k[j, j]

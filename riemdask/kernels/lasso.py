@@ -206,7 +206,8 @@ def _run(inputs: Any, outputs: Any, paths: Array, sets: Any, lanes: Any) -> None
         _search(scalars(x), moves, c, a, control)
         for slot in range(WIDTH):
             path, own = paths[slot], active_set.of_slot(sets, slot)
-            if (k := path.target) < 0:
+            k = path.target
+            if k < 0:
                 continue
             if path.n_events:
                 _advance(path, slot, own, control, ratios[k], held_out, predictions[k])

@@ -28,7 +28,7 @@ def plot_connectivity(validation: Validation, subject: str | int | None = None) 
     """
     subjects = validation.scores["subject"].values.tolist()
     require(subject is None or subject in subjects, f"There is no subject {subject!r}.")
-    errors = validation.scores["relative"].sel(method=MODEL).values
+    errors = validation.scores["relative"].sel(predictor=MODEL).values
     n = np.argsort(errors)[len(errors) // 2] if subject is None else subjects.index(subject)
     panels = {
         "observed": validation.observed,
@@ -44,7 +44,7 @@ def plot_connectivity(validation: Validation, subject: str | int | None = None) 
     for axes, title, matrix in zip(every, panels, matrices, strict=True):
         shown = axes.imshow(matrix, "RdBu_r", vmin=-limit, vmax=limit, interpolation="nearest")
         if title != "observed":
-            scores = validation.scores.sel(method=title).isel(subject=n)
+            scores = validation.scores.sel(predictor=title).isel(subject=n)
             title += f": r = {scores['correlation']:.2f}, distance {scores['riemann']:.2f}"
         axes.set_title(title, fontsize=11)
         _name_regions(axes, regions)
@@ -56,18 +56,18 @@ def plot_connectivity(validation: Validation, subject: str | int | None = None) 
 
 def plot_connectivity_scores(validation: Validation) -> Figure:
     """Each held-out subject's scores and their mean, for the model and each baseline."""
-    methods = validation.scores["method"].values.tolist()
+    predictors = validation.scores["predictor"].values.tolist()
     figure = Figure(figsize=(12.5, 3.6), layout="constrained")
     panels = figure.subplots(1, len(_SCORES), sharey=True)
     offsets = np.linspace(-0.2, 0.2, validation.scores.sizes["subject"])
     for axes, (score, title) in zip(panels, _SCORES.items(), strict=True):
-        for row, (method, values) in enumerate(
-            zip(methods, validation.scores[score].values, strict=True)
+        for row, (predictor, values) in enumerate(
+            zip(predictors, validation.scores[score].values, strict=True)
         ):
-            colour = {MODEL: _RED, TRAINING_MEAN: _BLUE}.get(method, _GREY)
+            colour = {MODEL: _RED, TRAINING_MEAN: _BLUE}.get(predictor, _GREY)
             axes.plot(values, row + offsets, ".", color=colour, alpha=0.5)
             axes.plot(values.mean(), row, "|", color=colour, markersize=18, markeredgewidth=2.5)
-            if method == TRAINING_MEAN:
+            if predictor == TRAINING_MEAN:
                 axes.axvline(values.mean(), color=colour, linewidth=0.8, linestyle=":")
             if singular := np.isinf(values).sum():
                 note = f"{singular} not positive definite"
@@ -76,8 +76,8 @@ def plot_connectivity_scores(validation: Validation) -> Figure:
             spread = validation.scores[score].max() / validation.scores[score].min()
             axes.set_xscale("log" if spread > 30 else "linear")
         axes.set_xlabel(title)
-    panels[0].set_yticks(range(len(methods)), methods)
-    panels[0].set_ylim(len(methods) - 0.5, -0.5)
+    panels[0].set_yticks(range(len(predictors)), predictors)
+    panels[0].set_ylim(len(predictors) - 0.5, -0.5)
     return figure
 
 

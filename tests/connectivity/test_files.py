@@ -29,7 +29,7 @@ TEXTS = {
     "atlas labels": pd.DataFrame(SERIES, columns=[2, 3, 5, 8, 11, 1001]).to_csv(index=False),
     "time column": NAMED.set_axis(np.arange(9) * 0.72).to_csv(index_label="time"),
     "R": NAMED.to_csv(sep=" ", index_label=False),
-    "decimal commas": NAMED.to_csv(index=False, sep=";", decimal=",", lineterminator=";\r\n"),
+    "decimal commas": NAMED.to_csv(index=False, sep=";", decimal=",").replace("\n", ";\r\n"),
     "title": f"# a, b, c\nRest, run 1\n\n{NAMED.to_csv(index=False)},,,,,\nEnd\n",
 }
 
@@ -146,7 +146,7 @@ def test_the_commands_from_simulation_to_prediction(tmp_path, monkeypatch):
     data = "c/structure c/series/*.csv --regions names.txt"
     printed = run(f"train {data} -o m --groups twins.csv --report r.html --report r.csv")
     assert "training mean" in printed and "training mean" in (tmp_path / "r.html").read_text()
-    scores = pd.read_csv("r.csv").set_index(["method", "subject"])
+    scores = pd.read_csv("r.csv").set_index(["predictor", "subject"])
     assert scores["fold"]["model", "sub-002"] == scores["fold"]["model", "sub-003"]
     assert scores["relative"]["model"].mean() < 0.8 * scores["relative"]["training mean"].mean()
 

@@ -172,7 +172,7 @@ def test_a_held_out_subject_takes_no_part_in_its_prediction():
         model = StructureToFunction().fit(A[~test], F[~test])
         assert_allclose(validation.predicted[test], model.predict(A[test]), atol=1e-12)
         assert_allclose(validation.training_mean[test][0], C[~test].mean(axis=0))
-        errors = validation.scores["relative"].sel(method="model")[test]
+        errors = validation.scores["relative"].sel(predictor="model")[test]
         assert_allclose(-model.score(A[test], F[test]), errors.mean())
     with pytest.raises(rd.InputError, match="test each subject once"):
         cross_validate(StructureToFunction(), A, F, cv=ShuffleSplit())
@@ -217,6 +217,7 @@ def test_models_survive_their_files(tmp_path):
         (spoilt(NAMED_A, 5, 0), F, {}, "no connection in .* 's5'"),
         (NAMED_A, spoilt(C, (4, 2), np.nan), {}, "'s4', region 'c' has nan"),
         (A, 5 * (C - np.eye(8)), {}, "Fisher's z"),
+        (A, np.where(np.eye(8), np.inf, C), {}, "inf throughout. If these are Fisher's z"),
         (A, F[..., :8], {}, "not symmetric there. If it is a series, set time_axis"),
         (A, F[..., :8], {"function": "series"}, "Either axis could be time"),
         (A, F, {"time_axis": 0}, "with time along axis 0"),
