@@ -2,17 +2,20 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass, replace
+from itertools import pairwise
 from typing import Any, Self
 
 import numpy as np
 
 from riemdask.arrays import Array
 from riemdask.errors import InputError
+from riemdask.features.bands import modality
 from riemdask.meeg.channels import plain_name, standard_montage
 from riemdask.meeg.files import Recording, load, naming, quiet
 from riemdask.meeg.spans import runs_of, stretches_between
 
 PIECE_VALUES = 2**23
+_FEWEST_SOURCES = 4
 
 
 @dataclass(frozen=True)
@@ -29,7 +32,7 @@ class Signal:
         """A run, cut to what may be in memory at once."""
         count = -(-(stop - start) * self.width // PIECE_VALUES)
         edges = np.linspace(start, stop, count + 1).astype(int).tolist()
-        return list(zip(edges, edges[1:], strict=False))
+        return list(pairwise(edges))
 
     def without_missing(self) -> Self:
         """The same, with samples that are not finite taken as bad segments."""
@@ -47,8 +50,8 @@ class Picked:
 
     recording: Recording
     names: tuple[str, ...]
-    averaged: tuple[bool, ...]
-    """Which of them take their average as the reference."""
+    averaged: bool
+    """Whether the EEG among them takes its average as the reference."""
 
     @property
     def bads(self) -> list[str]:
@@ -57,11 +60,11 @@ class Picked:
     def open(self) -> Signal:
         recording, data = self.recording, load(self.recording.source)
         names, weights = list(self.names), None
-        if self.bads:
-            names, weights = self._interpolation(data.info)
-        if any(self.averaged):
-            shares = np.array(self.averaged) / sum(self.averaged)
-            centring = np.eye(len(shares)) - np.outer(self.averaged, shares)
+        if self.bads or not all(projector["active"] for projector in data.info["projs"]):
+            names, weights = self._mending(data.info)
+        is_eeg = np.array([recording.brain.get(name) == "eeg" for name in self.names])
+        if self.averaged and is_eeg.any():
+            centring = np.eye(len(is_eeg)) - np.outer(is_eeg, is_eeg) / is_eeg.sum()
             weights = centring if weights is None else centring @ weights
         picks = [data.ch_names.index(name) for name in names]
 
@@ -72,39 +75,37 @@ class Picked:
 
         return Signal(read, len(self.names), recording.rate, recording.stretches)
 
-    def _interpolation(self, info: Any) -> tuple[list[str], Array]:
-        """The good channels, and the matrix that gives the wanted ones from them."""
+    def _mending(self, info: Any) -> tuple[list[str], Array]:
+        """The good channels, and the matrix that projects them and interpolates the bad ones."""
         brain = self.recording.brain
-        kinds = {brain.get(name) for name in self.bads}
-        sources = [name for name, kind in brain.items() if kind in kinds]
+        modalities = {modality(brain.get(name, "")) for name in self.names}
+        sources = [name for name, kind in brain.items() if modality(kind) in modalities]
         names = list(dict.fromkeys([*self.names, *sources]))
+        good = [n for n, name in enumerate(names) if name not in self.recording.bads]
         with naming(self.recording.name), quiet() as mne:
             info = mne.pick_info(info, [info.ch_names.index(name) for name in names])
-            # Interpolation is linear, so that of the identity is its matrix.
+            # Both are linear, so what they make of the identity is their matrix.
             unit = mne.io.RawArray(np.eye(len(names)), info)
-            if "eeg" in kinds:
-                _place(unit)
-            unit.interpolate_bads(origin=(0, 0, 0.04), on_bad_position="ignore")
-        good = [n for n, name in enumerate(names) if name not in self.recording.bads]
-        weights = unit.get_data()[: len(self.names)]
-        if not np.isfinite(weights).all() or weights[:, good].any(axis=1).sum() < len(weights):
+            if not all(projector["active"] for projector in info["projs"]):
+                unit.apply_proj()
+            if self.bads:
+                self._interpolate(unit, len(good))
+        return [names[n] for n in good], unit.get_data()[: len(self.names), good]
+
+    def _interpolate(self, raw: Any, n_good: int) -> None:
+        if "eeg" in raw and not _are_placed(raw):
+            raw.rename_channels(plain_name).set_montage(standard_montage(), on_missing="ignore")
+        if not _are_placed(raw) or n_good < _FEWEST_SOURCES:
             raise InputError(
-                f"{self.recording.name} marks {', '.join(self.bads)} as bad, and gives no "
-                "positions to interpolate from. Pass bads='drop' (--bads drop), or add positions."
+                f"{self.recording.name} marks {', '.join(self.bads)} as bad, and lacks the "
+                "positions or the neighbours to interpolate from. Pass bads='drop' (--bads)."
             )
-        return [names[n] for n in good], weights[:, good]
+        raw.interpolate_bads(origin=(0, 0, 0.04))
 
 
-def _place(raw: Any) -> None:
-    """Give electrodes their standard positions, unless the file has its own."""
-    eeg = [
-        ch
-        for ch, kind in zip(raw.info["chs"], raw.get_channel_types(), strict=True)
-        if kind == "eeg"
-    ]
-    if not all(np.isfinite(ch["loc"][:3]).all() and ch["loc"][:3].any() for ch in eeg):
-        raw.rename_channels({ch["ch_name"]: plain_name(ch["ch_name"]) for ch in eeg})
-        raw.set_montage(standard_montage(), on_missing="ignore")
+def _are_placed(raw: Any) -> bool:
+    places = np.array([channel["loc"][:3] for channel in raw.info["chs"]])
+    return bool(np.isfinite(places).all() and places.any(axis=1).all())
 
 
 def _samples(

@@ -14,8 +14,9 @@ from matplotlib.image import imsave
 
 from riemdask.imagery.assessment import Assessment
 from riemdask.imagery.cogs import class_colours
-from riemdask.report.outputs import check_outputs, csv_of, inert, page_of, printable, write_outputs
+from riemdask.report.outputs import check_outputs, page_of, printable, write_outputs
 from riemdask.storage.atomic import Location
+from riemdask.storage.tables import csv_bytes
 
 
 def format_assessment(assessment: Assessment) -> str:
@@ -92,7 +93,7 @@ def _csv(assessment: Assessment) -> bytes:
         **overall, area_unit=assessment.area_unit, level=assessment.level
     )
     table = table.join(assessment.confusion.add_prefix("reference_"))
-    return csv_of(table.rename(index=inert), index_label="class")
+    return csv_bytes(table.reset_index(names="class"))
 
 
 def _page(assessment: Assessment) -> bytes:

@@ -21,8 +21,9 @@ from riemdask.plot.connectivity import (
     plot_connectivity_scores,
     plot_stable_connections,
 )
-from riemdask.report.outputs import csv_of, inert, page_of, printable, write_outputs
+from riemdask.report.outputs import page_of, printable, write_outputs
 from riemdask.storage.atomic import Location
+from riemdask.storage.tables import csv_bytes
 
 _PRINTED_ROWS, _ROWS_ON_A_PAGE = 15, 500
 _FEW_SUBJECTS = 50
@@ -149,7 +150,7 @@ def _page(report: _Report) -> bytes:
 REPORT_FORMATS: dict[str, Callable[[Any], bytes]] = {
     ".html": _page,
     ".htm": _page,
-    ".csv": lambda report: csv_of(report.data.map(inert), index=False),
+    ".csv": lambda report: csv_bytes(report.data),
     **{f".{kind}": partial(_picture, kind) for kind in ("png", "pdf", "svg")},
 }
 
@@ -166,9 +167,10 @@ def _mat(matrices: xr.DataArray) -> bytes:
 
 
 def _csv(matrices: xr.DataArray) -> bytes:
-    subjects, regions = ([inert(x) for x in matrices[d].values.tolist()] for d in matrices.dims[:2])
+    subjects, regions = (matrices[dim].values.tolist() for dim in matrices.dims[:2])
     rows = pd.MultiIndex.from_product([subjects, regions], names=["subject", "region"])
-    return csv_of(pd.DataFrame(matrices.values.reshape(len(rows), -1), rows, regions))
+    table = pd.DataFrame(matrices.values.reshape(len(rows), -1), rows, regions)
+    return csv_bytes(table.reset_index(allow_duplicates=True))
 
 
 MATRIX_FORMATS = {".npy": _npy, ".mat": _mat, ".csv": _csv}
