@@ -173,7 +173,9 @@ def as_rows(estimator: BaseEstimator, X: Any, y: Any, fewest: int) -> tuple[Arra
     return X.T, np.ascontiguousarray(y.reshape(len(y), -1).T, float)
 
 
-def _held_out_errors(folds: list[tuple[Array, Array, Array]], ratios: Array, targets: Array) -> Array:
+def _held_out_errors(
+    folds: list[tuple[Array, Array, Array]], ratios: Array, targets: Array
+) -> Array:
     errors = np.zeros((len(targets), len(ratios)))
     for tested, features, held_out in folds:
         deviations, means = centred(targets[:, ~tested])

@@ -147,7 +147,10 @@ def _open(
         shrinkage=None if inputs.shrinkage == "none" else inputs.shrinkage,
         floor=inputs.floor,
     )
-    keys: dict[str, Any] = {"structure_key": inputs.structure_key, "series_key": inputs.function_key}
+    keys: dict[str, Any] = {
+        "structure_key": inputs.structure_key,
+        "series_key": inputs.function_key,
+    }
     return (
         read_cohort(*sources, **keys),
         read_names(inputs.regions) if inputs.regions else None,

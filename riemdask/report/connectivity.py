@@ -71,7 +71,10 @@ def _of_validation(validation: Validation) -> _Report:
     count, size, _ = validation.observed.shape
 
     def wins(baseline: str) -> str:
-        own, theirs = scores.sel(predictor=MODEL, drop=True), scores.sel(predictor=baseline, drop=True)
+        own, theirs = (
+            scores.sel(predictor=MODEL, drop=True),
+            scores.sel(predictor=baseline, drop=True),
+        )
         gains = (own - theirs).round(9)
         better = (gains.relative < 0), (gains.riemann < 0), (gains.correlation > 0)
         relative, riemann, correlation = (int(each.sum()) for each in better)
