@@ -1,4 +1,7 @@
-"""Brain connectivity. Takes speed, acceptance, real, inputs or scale [TEST [WORK]]."""
+"""Brain connectivity.
+
+Takes speed [FEATURES], splits, acceptance, real, inputs, scale [WORK [TEST]].
+"""
 
 import resource
 import subprocess
@@ -6,6 +9,7 @@ import sys
 import tempfile
 import time
 import warnings
+from itertools import product
 from pathlib import Path
 
 import dask
@@ -21,11 +25,12 @@ from benchmarks.common import race, row, use_one_core
 from riemdask.connectivity import (
     LassoBank,
     RandomizedLasso,
+    StabilitySelection,
     StructureToFunction,
     cross_validate,
     read_cohort,
 )
-from tests.connectivity.oracles import acceptance_figures, regression
+from tests.connectivity.oracles import acceptance_figures, exactness_figures, regression
 from tests.real import FOLDER
 
 SUBJECTS, TARGETS = 26, 1000
@@ -71,23 +76,30 @@ def selections(count, share):
         f"{peer:.2f}",
         f"{peer / own:.0f}",
     )
-    for q in 4, None:
-        (seconds,), (lasso,) = race(lambda q=q: RandomizedLasso(500, q=q).fit(x, y), repeats=1)
-        row(f"1000 half-samples, q = {lasso.q_}", count, f"{seconds:.1f}", "", "", "")
 
 
-def speed():
+def splits():
+    """1000 half-samples, in CPU seconds."""
+    use_one_core()
+    row("Features", "q", "Seconds", header=True)
+    for count, q in product([500, 3403], [4, None]):
+        data, start = regression(SUBJECTS, count, TARGETS), time.process_time()
+        lasso = RandomizedLasso(500, q=q).fit(*data)
+        row(count, lasso.q_, f"{time.process_time() - start:.1f}")
+
+
+def speed(*counts):
     use_one_core()
     warnings.simplefilter("ignore", ConvergenceWarning)  # The peers'.
     row("Work", "Features", "Seconds", "Peer", "Its seconds", "Ratio", header=True)
     with dask.config.set(scheduler="synchronous"):
-        for count, share in (500, 10), (3403, 25):
-            lassos(count, share)
+        for count in map(int, counts or [500, 3403]):
+            lassos(count, 20 if count < 1000 else 50)
             selections(count, 2)
 
 
 def acceptance():
-    found = [acceptance_figures(seed) for seed in range(10)]
+    found = [exactness_figures(seed) | acceptance_figures(seed) for seed in range(10)]
     row("On 10 simulated cohorts", "Least", "Most", header=True)
     for name in found[0]:
         values = [figures[name] for figures in found]
@@ -100,22 +112,19 @@ def real():
     print(rd.format_connectivity(cross_validate(StructureToFunction(), *cohort)))
 
 
-def scale(test="bonferroni", work="validate"):
-    """200 subjects of 200 regions."""
+def scale(work="validate", test="uncorrected"):
+    """200 subjects of 200 regions. The peak includes the interpreter and the simulated data."""
     cohort, model = rd.simulate_connectomes(200, 200), StructureToFunction(test)
-    start = time.perf_counter()
+    data, start = (cohort.structure, cohort.series), time.process_time()
     if work == "fit":
-        model.fit(cohort.structure, cohort.series).predict(cohort.structure)
+        model.fit(*data).predict(cohort.structure)
         print(f"{len(model.connections_)} features; ratio {model.lasso_.ratio_[0]:.2f}")
-    elif work == "select":
-        selection = rd.connectivity.StabilitySelection(model, n_splits=100)
-        print(
-            selection.fit(cohort.structure, cohort.series).lasso_.selected_[cohort.drivers].mean()
-        )
+    elif work == "select":  # More splits or a larger q take longer, but no more memory.
+        print(rd.format_connectivity(StabilitySelection(model, n_splits=2, q=2).fit(*data)))
     else:
-        print(rd.format_connectivity(cross_validate(model, cohort.structure, cohort.series)))
+        print(rd.format_connectivity(cross_validate(model, *data)))
     peak = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss * 1024 / 1e9
-    print(f"{test}, {work}: {time.perf_counter() - start:.0f} s, at most {peak:.2f} GB")
+    print(f"{work}, {test}: {time.process_time() - start:.0f} CPU seconds, at most {peak:.2f} GB")
 
 
 def inputs():
@@ -147,4 +156,5 @@ def command(*arguments, cwd):
 
 if __name__ == "__main__":
     name, *arguments = sys.argv[1:] or ["speed"]
-    {study.__name__: study for study in (speed, acceptance, real, scale, inputs)}[name](*arguments)
+    studies = speed, splits, acceptance, real, scale, inputs
+    {study.__name__: study for study in studies}[name](*arguments)

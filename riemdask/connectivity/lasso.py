@@ -11,18 +11,21 @@ from sklearn.base import BaseEstimator, MultiOutputMixin, RegressorMixin
 from sklearn.utils.validation import check_is_fitted, validate_data
 
 from riemdask.arrays import Array
+from riemdask.connectivity.screening import solutions
 from riemdask.connectivity.spreading import rows_per_task, spread
 from riemdask.errors import InputError
 from riemdask.features.base import require
-from riemdask.kernels.lasso import FEATURE_BLOCK, Paths, follow
+from riemdask.kernels.lasso import Paths
+from riemdask.kernels.lasso_search import FEATURE_BLOCK
 
 RATIOS = np.geomspace(1, 0.01, 20)
 FEWEST_SAMPLES = 3
 
 _INNER_FOLDS = 5
 _TARGETS_PER_TASK = 256
-# Past this many samples × features × targets, the search ends once the error has turned upward.
+# Past this many samples × features × targets, the search for a shared ratio takes short cuts.
 _EXHAUSTIVE_UP_TO = 10**9
+_SAMPLED_TARGETS = 512
 _STAGES = (3, 5, 8, 12, len(RATIOS))
 
 
@@ -85,8 +88,9 @@ class LassoBank(MultiOutputMixin, RegressorMixin, BaseEstimator):
     ratio
         ρ, from 0 (excluded) to 1. ``"shared"`` takes the one of 20 values from 1 to 0.01 with the
         least squared error of all targets in 5 folds, and ``"per_target"`` one for each. Sample s
-        is in fold s mod 5. Where samples × features × targets exceed 10⁹, ``"shared"`` stops once
-        two further values have been worse than the best.
+        is in fold s mod 5. Where samples × features × targets exceed 10⁹, ``"shared"`` estimates
+        that error from 512 targets, and stops once two further values have been worse than the
+        best.
     chunk_size
         The targets per Dask task. It does not change the result.
 
@@ -155,10 +159,11 @@ class LassoBank(MultiOutputMixin, RegressorMixin, BaseEstimator):
             folds.append((tested, design.features, design.standardized(features[:, tested])))
         is_shared, size = self.ratio == "shared", self._task_size(features, len(folds))
         in_stages = is_shared and features.size * len(targets) > _EXHAUSTIVE_UP_TO
+        some, weights = _sample(targets) if in_stages else (targets, None)
         for count in _STAGES if in_stages else _STAGES[-1:]:
             work = partial(_held_out_errors, folds, RATIOS[:count])
-            errors = spread(work, targets, size, "choosing the penalty")
-            self.cv_errors_ = errors.mean(axis=0)
+            errors = spread(work, some, size, "choosing the penalty")
+            self.cv_errors_ = errors.mean(axis=0) if weights is None else weights @ errors
             if self.cv_errors_.argmin() < count - 2:
                 break
         best = self.cv_errors_.argmin() if is_shared else errors.argmin(axis=1)
@@ -173,13 +178,24 @@ def as_rows(estimator: BaseEstimator, X: Any, y: Any, fewest: int) -> tuple[Arra
     return X.T, np.ascontiguousarray(y.reshape(len(y), -1).T, float)
 
 
+def _sample(targets: Array) -> tuple[Array, Array | None]:
+    """Targets at even steps of their summed variance, and weights that estimate a mean over all."""
+    variances = (centred(targets)[0] ** 2).sum(axis=1)
+    if len(targets) <= _SAMPLED_TARGETS or not variances.any():
+        return targets, None
+    step = variances.sum() / _SAMPLED_TARGETS
+    drawn = np.searchsorted(variances.cumsum(), step * (np.arange(_SAMPLED_TARGETS) + 0.5))
+    drawn, times = np.unique(drawn, return_counts=True)
+    return targets[drawn], times * step / variances[drawn] / len(targets)
+
+
 def _held_out_errors(
     folds: list[tuple[Array, Array, Array]], ratios: Array, targets: Array
 ) -> Array:
     errors = np.zeros((len(targets), len(ratios)))
     for tested, features, held_out in folds:
         deviations, means = centred(targets[:, ~tested])
-        misses = checked(follow(features, deviations, ratios, held_out)).predictions
+        misses = checked(solutions(features, deviations, ratios, held_out)).predictions
         misses -= (targets[:, tested] - means)[:, None]
         errors += (misses**2).sum(axis=2)
     return errors / int(targets.shape[1])
@@ -188,7 +204,7 @@ def _held_out_errors(
 def _solve(design: Design, rows: Array) -> Array:
     """From rows (ratio, *target) to rows (largest penalty, intercept, *features, *weights)."""
     deviations, means = centred(rows[:, 1:])
-    paths = checked(follow(design.features, deviations, rows[:, :1]))
+    paths = checked(solutions(design.features, deviations, rows[:, :1]))
     weights = paths.weights * design.scales[paths.active, 0]
     intercepts = means[:, 0] - (weights * design.means[paths.active, 0]).sum(axis=1)
     return np.column_stack([paths.largest, intercepts, paths.active, weights])

@@ -40,7 +40,7 @@ class Validation:
     """Per fold: `connections`, `coefficients`, the median `ratio` and `nonzero` weights."""
 
     def summary(self) -> pd.DataFrame:
-        """Each predictor's mean scores, and its share of matrices that are not positive definite."""
+        """Each predictor's mean scores, and the share of its matrices that are indefinite."""
         scores = self.scores.assign(not_positive_definite=np.isinf(self.scores["riemann"]))
         return scores.mean("subject", skipna=False).to_dataframe()
 

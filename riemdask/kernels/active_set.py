@@ -53,7 +53,7 @@ def _add_in_any_order(_: Any, a: Any, b: Any) -> Any:
 
 
 @kernel
-def _dot(a: Array, b: Array, length: int) -> float:
+def dot(a: Array, b: Array, length: int) -> float:
     total = 0.0
     for i in range(length):
         total = _add_in_any_order(total, a[i] * b[i])
@@ -67,23 +67,23 @@ def add_multiple(factor: float, source: Array, out: Array, length: int) -> None:
 
 
 @kernel
-def append(own: ActiveSet, size: int, x: Array, feature: int, sign: float) -> bool:
-    """Add a row of `x` to the `size` active ones, unless they span it."""
+def append(own: ActiveSet, size: int, values: Array, feature: int, sign: float) -> bool:
+    """Add a feature to the `size` active ones, unless they span its `values`."""
     if size == len(own.features):
         return False
-    row, rest, samples = own.factor[size], own.basis[size], x.shape[1]
+    row, rest, samples = own.factor[size], own.basis[size], len(values)
     for s in range(samples):
-        rest[s] = x[feature, s]
+        rest[s] = values[s]
     for i in range(size):
         row[i] = 0.0
-    whole = left = _dot(rest, rest, samples)
+    whole = left = dot(rest, rest, samples)
     for _ in range(2):  # Gram–Schmidt, once more if most of the feature cancelled.
         for i in range(size):
-            own.direction[i] = _dot(own.basis[i], rest, samples)
+            own.direction[i] = dot(own.basis[i], rest, samples)
         for i in range(size):
             row[i] += own.direction[i]
             add_multiple(-own.direction[i], own.basis[i], rest, samples)
-        left = _dot(rest, rest, samples)
+        left = dot(rest, rest, samples)
         if left > 0.01 * whole:
             break
     if not left > _LEAST_SINE**2 * whole:
@@ -93,7 +93,7 @@ def append(own: ActiveSet, size: int, x: Array, feature: int, sign: float) -> bo
     for s in range(samples):
         rest[s] *= inverse
     own.features[size], own.signs[size], own.weights[size] = feature, sign, 0.0
-    own.z[size] = (sign - _dot(row, own.z, size)) * inverse
+    own.z[size] = (sign - dot(row, own.z, size)) * inverse
     if not size:
         for s in range(samples):
             own.move[s] = 0.0

@@ -1,13 +1,17 @@
 """Independent answers and measured figures, for tests and benchmarks."""
 
 import numpy as np
+from sklearn.linear_model import LassoLars
 
 import riemdask as rd
 from riemdask.connectivity import (
+    GraphicalModel,
     Interactions,
+    LassoBank,
     StabilitySelection,
     StructureToFunction,
     cross_validate,
+    prediction_scores,
     structural_support,
 )
 
@@ -47,6 +51,38 @@ def violation(lasso, x, y):
     slopes = (y - lasso.predict(x)).T @ standardized / len(x) / lasso.alpha_[:, None]
     signs = np.sign(lasso.coef_.toarray())
     return np.where(signs == 0, abs(slopes) - 1, abs(slopes - signs)).max()
+
+
+def exactness_figures(seed):
+    """The largest departures from oracles and laws, on a graph with fill."""
+    cohort, graph = rd.simulate_connectomes(40, seed=seed), random_graph(20, 0.3, seed)
+    observed = np.array([np.corrcoef(series) for series in cohort.series])
+    precisions, on = (
+        GraphicalModel(graph).fit(cohort.series).precision_,
+        graph | np.eye(20, dtype=bool),
+    )
+    covariances, interactions = np.linalg.inv(precisions), Interactions(graph)
+    scales, units = np.sqrt(np.einsum("nii->ni", covariances)), np.geomspace(1e-6, 1e6, 20)
+    x, y = cohort.structure[:, np.triu(cohort.support)], interactions.coefficients(precisions)
+    x = (x - x.mean(axis=0)) / x.std(axis=0)
+    bank = LassoBank(0.1).fit(x, y)
+    lars = [LassoLars(alpha).fit(x, t).coef_ for alpha, t in zip(bank.alpha_, y.T, strict=True)]
+    mix = np.random.default_rng(seed).standard_normal((20, 20)) + 8 * np.eye(20)
+    changes = prediction_scores(mix @ covariances @ mix.T, mix @ observed @ mix.T) / (
+        prediction_scores(covariances, observed)
+    )
+    departures = {
+        "inverse on the graph": (covariances - observed)[:, on],
+        "precision off the graph": precisions[:, ~on],
+        "proportional scaling": precisions[0] - proportional_scaling(observed[0], graph),
+        "reconstruction": interactions.correlations(y)
+        - covariances / scales[:, None] / scales[..., None],
+        "rescaled regions": interactions.coefficients(precisions * units * units[:, None]) - y,
+        "LassoLars": bank.coef_.toarray() - lars,
+        "optimality": violation(bank, x, y),
+        "congruence": [changes["relative"] - 1, changes["riemann"] - 1],
+    }
+    return {name: np.abs(values).max() for name, values in departures.items()}
 
 
 def acceptance_figures(seed):

@@ -7,7 +7,7 @@ from sklearn.linear_model import LassoLars, lars_path
 from sklearn.utils.estimator_checks import check_estimator
 
 import riemdask as rd
-from riemdask.connectivity import LassoBank, RandomizedLasso, lasso
+from riemdask.connectivity import LassoBank, RandomizedLasso, lasso, screening
 from riemdask.kernels.lasso import follow
 from tests.connectivity.oracles import regression, violation
 
@@ -82,6 +82,36 @@ def test_a_large_search_stops_early_at_the_same_penalty(monkeypatch):
     early = LassoBank().fit(x, y)
     assert len(early.cv_errors_) < 20
     assert_array_equal(early.predict(x), whole.predict(x))
+
+
+def test_a_sample_of_many_targets_estimates_the_errors_of_all(monkeypatch):
+    x, y = regression(20, 12, 4000)
+    y[:, ::20] = 10 * x[:, :1]  # Few, but they decide.
+    y[:, 1::20] = 3
+    whole = LassoBank().fit(x, y)
+    monkeypatch.setattr(lasso, "_EXHAUSTIVE_UP_TO", 0)
+    sampled = LassoBank().fit(x, y).cv_errors_
+    assert_allclose(sampled, whole.cv_errors_[: len(sampled)], rtol=0.1)
+    assert whole.cv_errors_[sampled.argmin()] < 1.01 * whole.cv_errors_.min()
+
+
+@pytest.mark.parametrize("tries", [screening._TRIES, (1,)])
+@pytest.mark.parametrize("density", [0.05, 1])
+def test_screening_changes_no_solution(density, tries, monkeypatch):
+    monkeypatch.setattr(screening, "_TRIES", tries)
+    monkeypatch.setattr(screening, "_BATCH", 16)
+    x, y = regression(50, 1700, 40)
+    x *= np.random.default_rng(0).random(x.shape) < density
+    y[:, 0] = 1
+    features, targets = lasso.Design.of(x.T).features, lasso.centred(1e-30 * y.T)[0]
+    for ratios in [0.1], lasso.RATIOS[:6]:
+        found = screening.solutions(features, targets, ratios, features[:, :7])
+        expected = follow(features, targets, ratios, features[:, :7])
+        assert_allclose(found.predictions, expected.predictions, rtol=0, atol=1e-39)
+        assert_allclose(found.largest, expected.largest)
+    bank = LassoBank(0.1).fit(x, y[:, 1:])
+    assert violation(bank, x, y[:, 1:]) < 1e-8
+    assert (LassoBank(0.1, chunk_size=7).fit(x, y[:, 1:]).coef_ != bank.coef_).nnz == 0
 
 
 def test_selects_the_first_distinct_features_of_the_path():
