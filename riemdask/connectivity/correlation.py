@@ -97,15 +97,17 @@ class Correlator:
         return whole.map_blocks(partial(work, regions, owner), chunks=shape, meta=like)
 
     def _from_series(self, regions: Regions, owner: str, series: Array, /) -> Array:
-        count, length = series.shape
+        # Time points that all regions lack pad a shorter series, or were censored.
+        present = ~np.isnan(series).all(axis=0)
+        count, length = len(series), int(present.sum())
         require(length >= 3, f"There are only {length} time points in {owner}. Leave it out.")
-        if (missing := ~np.isfinite(series)).any():
+        if (missing := ~np.isfinite(series) & present).any():
             region, time = np.argwhere(missing)[0]
             raise InputError(
                 f"In {owner}, {regions.label(region)} is {series[region, time]} at time point "
                 f"{time}. Remove such time points, or exclude the region."
             )
-        deviations, means = centred(series)
+        deviations, means = centred(series[:, present])
         spans = abs(deviations).max(axis=1, keepdims=True)
         if (constant := spans <= 1e-14 * abs(means)).any():
             raise InputError(
@@ -205,6 +207,7 @@ def correlations(
     series
         Per subject, a series (region, time) of any length, or a correlation or covariance matrix:
         in one array, a list, or a mapping by name. A matrix may lack its diagonal or one triangle.
+        Time points that are NaN in all regions are left out.
     function
         ``"series"`` or ``"correlation"``. ``"auto"`` takes square arrays for matrices, unless time
         is named as a dimension or by `time_axis`.

@@ -134,11 +134,17 @@ class RandomizedLasso(BaseEstimator):
 
     @property
     def selected_(self) -> Array:
-        return self.reaches(self.cutoff)
+        return self.counts_ >= self._fits(self.cutoff)
 
-    def reaches(self, cutoff: float) -> Array:
-        """Which probabilities (target, feature) are at least `cutoff`."""
-        return self.counts_ >= math.ceil(round(cutoff * self.n_fits_, 6))
+    def pairs(self, cutoff: float | None = None) -> tuple[Array, Array]:
+        """The targets and the features of the pairs that reach the cutoff, or another one."""
+        fits = self._fits(self.cutoff if cutoff is None else cutoff)
+        features = [np.flatnonzero(counts >= fits) for counts in self.counts_]
+        targets = np.repeat(np.arange(len(features)), list(map(len, features)))
+        return targets, np.concatenate(features)
+
+    def _fits(self, share: float) -> int:
+        return math.ceil(round(share * self.n_fits_, 6))
 
     @property
     def bound_(self) -> float:

@@ -70,12 +70,11 @@ class StabilitySelection(BaseEstimator):
         everyone = np.arange(len(study.weights))
         support = model.support_of(study, everyone)
         connections = model.connections_of(support)
-        features, targets = (
-            study.weights[:, *connections.T],
-            model.targets(study, everyone, support),
-        )
+        features, labels = study.weights[:, *connections.T], study.regions.labels
+        targets = model.targets(study, everyone, support)
+        del study  # The counts need the room.
         self.lasso_ = lasso.fit(features, targets)
-        self.regions_, self.connections_ = study.regions.labels, connections
+        self.regions_, self.connections_ = labels, connections
         self.coefficients_, self.n_subjects_ = Interactions(support).pairs, len(features)
         self.unit_features_, self.unit_targets_ = (
             Design.of(data.T).features for data in (features, targets)
@@ -103,7 +102,7 @@ class StabilitySelection(BaseEstimator):
         """
         check_is_fitted(self)
         lasso = self.lasso_
-        target, feature = np.nonzero(lasso.reaches(self.cutoff if cutoff is None else cutoff))
+        target, feature = lasso.pairs(cutoff)
         functional = self.regions_[self.coefficients_[target]]
         structural = self.regions_[self.connections_[feature]]
         products = self.unit_targets_[target] * self.unit_features_[feature]

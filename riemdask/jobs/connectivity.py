@@ -169,7 +169,10 @@ def _groups(path: str | None, study: Study) -> list[Any] | None:
     names = table.text(table.require(["subject", "participant_id"], "the subjects"))
     column = table.require(["group"], "the groups")
     table = table.rows(filled := table.filled(column))
-    groups = dict(zip(names[filled].map(spelling_key), table.labels(column), strict=True))
+    keys, labels = names[filled].map(spelling_key), table.labels(column)
+    groups = dict(zip(keys, labels, strict=True))
+    if (differs := keys.map(groups) != labels).any():
+        raise table.fail(column, differs, "is not this subject's only group. Give each one.")
     subjects = study.subjects or list(map(str, range(len(study.weights))))
     if missing := [name for name in subjects if spelling_key(name) not in groups]:
         raise InputError(f"{table.name} gives no group for subject {missing[0]!r}. Add one.")

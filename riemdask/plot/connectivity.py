@@ -93,7 +93,7 @@ def plot_stable_connections(selection: StabilitySelection) -> Figure:
     _name_regions(matrix, regions)
     figure.colorbar(shown, shrink=0.7).ax.axhline(lasso.cutoff, color=_RED)
 
-    uses = lasso.selected_.sum(axis=0)
+    uses = np.bincount(lasso.pairs()[1], minlength=len(first))
     angles = np.pi / 2 - np.linspace(0, 2 * np.pi, len(regions), endpoint=False)
     places = np.column_stack([np.cos(angles), np.sin(angles)])
     for n in np.flatnonzero(uses):

@@ -126,6 +126,10 @@ def _of_selection(selection: StabilitySelection) -> _Report:
         if lasso.halves
         else "The subjects were not halved, so there is no bound on false pairs.",
     ]
+    if 0 < len(data) < lasso.total_bound_:
+        notes.append(
+            "That allows all these pairs to be false. To tighten it, allow fewer per target."
+        )
     if selection.n_subjects_ < _FEW_SUBJECTS:
         notes.append(f"With {selection.n_subjects_} subjects, most true pairs may be missed.")
     title = f"{len(data):,} stable pairs, with a selection probability of {lasso.cutoff:g} or more"

@@ -18,8 +18,8 @@ _SEPARATORS = "\t;|,"
 _LINES_TO_JUDGE = 50
 _NAME_COLUMNS = ("name", "regionname", "roiname", "labelname", "region", "roi", "label")
 _NUMBER = re.compile(r"[-+−]?([\d.,'\s]*\d[.,]?(e[-+]?\d+)?|inf|nan)", re.IGNORECASE)
-_CONTENT = re.compile(r'[\s"]*+(?![#%]).*?[^\s,;|"\0\x1a]')
-_FEWEST_TO_COUNT = 5
+# A spreadsheet's #N/A or #DIV/0! starts no comment.
+_CONTENT = re.compile(r'[\s"]*+(?!%|#(?!N/A|[A-Z/0]+[!?])).*?[^\s,;|"\0\x1a]')
 
 
 def read_grid(location: Location) -> Array | xr.DataArray:
@@ -30,9 +30,9 @@ def read_grid(location: Location) -> Array | xr.DataArray:
     name = redacted(location)
     rows, separator = _rows(location, _SEPARATORS + " ")
     lines, text = _rectangle(rows, name)
-    is_corner_empty = not text[0, 0] and _are_filled(text[0, 1:]) and _are_filled(text[1:, 0])
-    top = int(is_corner_empty or _are_names(text[0, 1:]))
-    left = int(is_corner_empty or _are_names(text[top:, 0]))
+    has_corner = not _NUMBER.fullmatch(text[0, 0]) and all(map(_are_labels, (text[0], text[:, 0])))
+    top = int(has_corner or _are_names(text[0, 1:]))
+    left = int(has_corner or _are_names(text[top:, 0]))
     if len(text) - top != text.shape[1] - left:
         top = top or int(_counts(text[0, left:], text[1, left:]))
     if len(text) - top != text.shape[1] - left:
@@ -102,9 +102,8 @@ def _rectangle(rows: dict[int, list[str]], name: str) -> tuple[list[int], Array]
     if len(rows) < 2 or width < 2:
         raise InputError(f"{name} holds no matrix. Write one row per line, as CSV.")
     if len(header := rows[inside[0]]) == width - 1 and _are_names(header):
-        rows[inside[0]] = (
-            ["", *header] if rows[inside[-1]][-1] else [*header, ""]
-        )  # As R writes it.
+        # R writes no cell above the names of the rows.
+        rows[inside[0]] = ["", *header] if rows[inside[-1]][-1] else [*header, ""]
     while width > 2 and not any("".join(row[width - 1 :]) for row in rows.values()):
         width -= 1
     for line, row in rows.items():
@@ -117,8 +116,9 @@ def _rectangle(rows: dict[int, list[str]], name: str) -> tuple[list[int], Array]
     return list(rows), text[:, (text != "").any(axis=0)]
 
 
-def _are_filled(text: Array) -> bool:
-    return bool((text != "").all())
+def _are_labels(edge: Array) -> bool:
+    """Whether the cells after the corner are names or count, unlike those beside a diagonal."""
+    return _are_names(edge[1:]) or _counts(edge[1:], np.array([""]), fewest=2)
 
 
 def _are_names(text: Array | list[str] | tuple[()]) -> bool:
@@ -126,11 +126,11 @@ def _are_names(text: Array | list[str] | tuple[()]) -> bool:
     return 2 * sum(words) > len(text)
 
 
-def _counts(text: Array, neighbours: Array) -> bool:
+def _counts(text: Array, neighbours: Array, fewest: int = 5) -> bool:
     """Whether these numbers rise evenly, or are rising whole numbers beside others that are not."""
     numbers = pd.to_numeric(pd.Series(text).str.replace(",", "."), errors="coerce").to_numpy(float)
     steps = np.diff(numbers)
-    if len(text) < _FEWEST_TO_COUNT or not (steps > 0).all():
+    if len(text) < fewest or not (steps > 0).all():
         return False
     are_labels = all(map(str.isdigit, text)) and not all(map(str.isdigit, neighbours))
-    return are_labels or bool(np.ptp(steps) < 1e-3 * steps[0])
+    return are_labels or (len(steps) > 1 and bool(np.ptp(steps) < 1e-3 * steps[0]))

@@ -66,7 +66,9 @@ def exactness_figures(seed):
     x, y = cohort.structure[:, np.triu(cohort.support)], interactions.coefficients(precisions)
     x = (x - x.mean(axis=0)) / x.std(axis=0)
     bank = LassoBank(0.1).fit(x, y)
-    lars = [LassoLars(alpha).fit(x, t).coef_ for alpha, t in zip(bank.alpha_, y.T, strict=True)]
+    # LassoLars stops within an absolute 1.2e-7 of its penalty, so it gets larger units.
+    problems = zip(1e4 * bank.alpha_, 1e4 * y.T, strict=True)
+    lars = [LassoLars(alpha).fit(x, target).coef_ / 1e4 for alpha, target in problems]
     mix = np.random.default_rng(seed).standard_normal((20, 20)) + 8 * np.eye(20)
     changes = prediction_scores(mix @ covariances @ mix.T, mix @ observed @ mix.T) / (
         prediction_scores(covariances, observed)

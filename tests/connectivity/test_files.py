@@ -51,6 +51,13 @@ def test_counts_are_told_from_their_headers(options, names, tmp_path):
     assert_array_equal(read_array(tmp_path / "x.csv.gz"), COUNTS)
 
 
+@pytest.mark.parametrize("options", [{}, {"index_label": "roi"}, {"index": False, "header": False}])
+def test_an_empty_diagonal_is_no_header(options, tmp_path):
+    matrix = np.where(np.eye(6), np.nan, COUNTS + COUNTS.T)
+    pd.DataFrame(matrix).to_csv(tmp_path / "x.csv", float_format="%d", **options)
+    assert_array_equal(read_grid(tmp_path / "x.csv"), matrix)
+
+
 @pytest.mark.parametrize(
     "text",
     [
@@ -72,6 +79,7 @@ def test_lists_of_names(text, tmp_path):
     [
         ("x.csv", b"1,2,3\n4,x,6\n7,8,9", "line 2, column 2: 'x' is not a number"),
         ("x.csv", b"1,2,3\n4,5\n7,8,9", "line 2: there are 2 cells"),
+        ("x.csv", b"1,2,3\n#NUM!,5,6\n7,8,9", "line 2, column 1: '#NUM!' is not a number"),
         ("x.csv", b"\n", "is empty"),
         ("x.txt", b"1\n2\n3", "holds no matrix"),
         ("x.mat", b"MATLAB", "Cannot read"),
@@ -166,6 +174,9 @@ def test_the_commands_from_simulation_to_prediction(tmp_path, monkeypatch):
     own = pairs.query("functional_1 == structural_1 and functional_2 == structural_2")
     assert len(own) > 10 and (own["correlation"] > 0).all() and "'=1+1" in set(own["functional_1"])
 
+    (tmp_path / "twins.csv").write_text("subject,group\nsub-001,a\nsub-001,b")
+    with pytest.raises(rd.InputError, match=r"line 2.* only group"):
+        run(f"train {data} --groups twins.csv")
     with pytest.raises(FileExistsError):
         run(f"train {data} -o m")
     with pytest.raises(rd.InputError, match="is an input"):

@@ -74,6 +74,7 @@ def test_real_connectomes_are_predicted_about_as_well_as_by_the_mean(data):
 FORMS = {
     "lists": lambda: (A.tolist(), list(F)),
     "time first": lambda: (A, F.mT),
+    "padded": lambda: (A, np.insert(F, [7, 300, 300], np.nan, axis=2)),
     "other units": lambda: (A, 1e-13 * (F + 100)),
     "lazy": lambda: (da.from_array(A, 5), da.from_array(F, (5, 3, 100))),
     "matrices": lambda: (A, C),
