@@ -10,8 +10,9 @@ import xarray as xr
 from numpy.testing import assert_allclose
 from scipy.optimize import approx_fprime
 from sklearn.exceptions import ConvergenceWarning
-from sklearn.linear_model import LogisticRegression, RidgeCV
+from sklearn.linear_model import LogisticRegression, Ridge, RidgeCV
 from sklearn.metrics import r2_score
+from sklearn.model_selection import LeaveOneGroupOut, cross_val_predict
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import StandardScaler
 
@@ -40,15 +41,31 @@ def test_ridge_is_that_of_scikit_learn(shape, weighted):
     assert_allclose(ridge.predict(given), oracle.predict(standard))
 
 
+@pytest.mark.parametrize("width", [6, 90])
+def test_ridge_holds_a_subject_out_whole(width):
+    random, subjects = np.random.default_rng(0), np.arange(60) % 5
+    vectors = random.standard_normal((5, width))[subjects] + random.standard_normal((60, width))
+    targets, penalties = random.standard_normal(5)[subjects] + vectors[:, 0], [0.1, 10, 1000]
+    held_out = [
+        cross_val_predict(Ridge(p), vectors, targets, groups=subjects, cv=LeaveOneGroupOut())
+        for p in penalties
+    ]
+    items = rd.as_items(vectors, subject=subjects).chunk(item=7)
+    ridge = rd.Ridge(penalties, standardize=False).fit(items, targets)
+    assert_allclose(ridge.errors_, ((held_out - targets) ** 2).mean(axis=1))
+
+
 @pytest.mark.parametrize("memory", ["512MiB", "1kB"])
 @pytest.mark.parametrize("n_classes", [2, 4])
 def test_logistic_is_that_of_scikit_learn(n_classes, memory):
     random = np.random.default_rng(0)
     labels = random.integers(n_classes, size=150) ** 2
     vectors = 5 + random.standard_normal((150, 12)) + random.standard_normal((10, 12))[labels] / 2
-    oracle = LogisticRegression(C=0.5, class_weight="balanced", tol=1e-10, solver="newton-cholesky")
+    oracle = LogisticRegression(
+        alpha=2, class_weight="balanced", tol=1e-10, solver="newton-cholesky"
+    )
     with dask.config.set({"riemdask.memory": memory}):
-        ours = rd.Logistic(0.5, class_weight="balanced").fit(da.from_array(vectors, 80), labels)
+        ours = rd.Logistic(2, class_weight="balanced").fit(da.from_array(vectors, 80), labels)
     expected = oracle.fit(vectors, labels).predict_proba(vectors)
     assert_allclose(ours.predict_proba(vectors), expected, atol=1e-3)
     with pytest.warns(ConvergenceWarning, match="after 1 iterations"):
@@ -139,4 +156,4 @@ def test_the_gradient_of_gopsa(n_subjects, monkeypatch):
     monkeypatch.setattr(gopsa, "minimize", checking)
     cohort = rd.simulate_cohort(n_subjects, 4, n_bands=2).compute()
     with pytest.raises(InterruptedError):
-        rd.GOPSA(penalty=5).fit(cohort, cohort.age)
+        rd.GOPSA(penalty=5, level=-4).fit(cohort, cohort.age)
