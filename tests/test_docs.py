@@ -6,7 +6,13 @@ import pytest
 
 
 @pytest.mark.parametrize(
-    ("name", "last"), [("geometry", "fitted"), ("heteroscedastic", "bounds"), ("meeg", "align")]
+    ("name", "last"),
+    [
+        ("geometry", "fitted"),
+        ("heteroscedastic", "bounds"),
+        ("meeg", "align"),
+        ("connectivity", "ring"),
+    ],
 )
 def test_the_examples_of_a_page_run(tmp_path, name, last):
     page = (Path(__file__).parents[1] / "docs" / f"{name}.md").read_text()

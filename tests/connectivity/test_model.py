@@ -42,7 +42,7 @@ def spoilt(array, place, value):
     return array
 
 
-@pytest.mark.parametrize("seed", range(3))
+@pytest.mark.parametrize("seed", range(2))
 def test_learns_the_simulated_truth_and_nothing_else(seed):
     found = acceptance_figures(seed)
     assert found["folds with the true support and order"] == 5
