@@ -60,10 +60,11 @@ def train(
     study = model.study(*cohort, names, FEWEST_SAMPLES + bool(fitting.folds), purpose)
     if fitting.folds:
         validation = validate(model, study, fitting.folds, _groups(fitting.groups, study), seed)
-        tell(format_connectivity(validation))
         write_connectivity(validation, *reports, overwrite=overwrite)
     if output:
         save_model(model.fit_study(study), output, overwrite=overwrite)
+    if fitting.folds:  # Last, so that a closed pipe loses no file.
+        tell(format_connectivity(validation))
     _tell_of(outputs, tell)
 
 
@@ -106,8 +107,8 @@ def select(
         weakness=selecting.weakness,
         random_state=seed,
     )
-    tell(format_connectivity(selection.fit(*cohort, regions=names)))
-    write_connectivity(selection, *outputs, overwrite=overwrite)
+    write_connectivity(selection.fit(*cohort, regions=names), *outputs, overwrite=overwrite)
+    tell(format_connectivity(selection))
     _tell_of(outputs, tell)
 
 
