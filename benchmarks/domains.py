@@ -91,7 +91,8 @@ def main(draws):
     row("Shift of matrices", "of targets", *names, header=True)
     for shifts, expected in REPRODUCED.items():
         scores = [list(site_scores(*shifts, seed)) for seed in range(draws)]
-        row(*shifts, *cells(scores, (*expected, expected[-1]), 15))
+        scores = np.array(scores)
+        row(*shifts, *cells(scores[:, :-1], expected, 15), f"{np.median(scores[:, -1]):.2f}")
 
 
 if __name__ == "__main__":

@@ -5,6 +5,7 @@ import traceback
 import uuid
 from collections import Counter
 from collections.abc import Callable, Container, Iterator, Mapping, Sequence
+from concurrent.futures import CancelledError
 from dataclasses import dataclass
 from typing import Any
 
@@ -22,6 +23,7 @@ type Place = tuple[int, int]
 _BATCH_SIDE = 32
 _HOPELESS = 64  # So many failures in a row are not the fault of single tiles.
 _NAMED = 3
+_LOST = "The scheduler is lost. Start the job again to resume it."
 
 
 class TileError(InputError):
@@ -162,14 +164,18 @@ def _on_cluster(client: Any, batches: Iterator[tuple[Any, list[Any]]]) -> Iterat
             return
         futures = running.next_batch()
         if any(future.status == "cancelled" for future in futures):
-            raise ConnectionError("The scheduler is lost. Start the job again to resume it.")
+            raise ConnectionError(_LOST)
         lost = [future for future in futures if future.status == "error"]
         for future in lost:
             if not isinstance(error := future.exception(), KilledWorker):
                 raise error
             yield future.key, _Failure("Its workers died, perhaps for lack of memory.")
         done = [future for future in futures if future not in lost]
-        yield from zip((future.key for future in done), client.gather(done), strict=True)
+        try:
+            results = client.gather(done)
+        except OSError, CancelledError:
+            raise ConnectionError(_LOST) from None
+        yield from zip((future.key for future in done), results, strict=True)
 
 
 def _error(failures: Mapping[Place, _Failure], windows: Mapping[Place, Any]) -> TileError:
