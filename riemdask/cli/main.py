@@ -10,7 +10,7 @@ import typer
 from typer import Argument, Option
 
 import riemdask as rd
-from riemdask.cli import meeg
+from riemdask.cli import connectivity, meeg
 from riemdask.cli.groups import with_groups
 from riemdask.cli.hpca import hpca
 from riemdask.cli.labels import assess, parcels
@@ -178,6 +178,7 @@ def cluster(
 for command in parcels, assess, run, breizhcrops, hpca:
     app.command()(command)
 app.add_typer(meeg.app, name="meeg")
+app.add_typer(connectivity.app, name="connectivity")
 
 
 def _show_warning(message: Warning | str, *_: Any, **__: Any) -> None:
