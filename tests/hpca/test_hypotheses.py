@@ -94,7 +94,7 @@ def test_an_effect_is_found_in_its_region_alone(effect, method):
         "interaction": ["group", "condition"],
     }
     power = power + sum(2 * signs[other] * power.segment for other in present[effect])
-    model = HybridPCA(max_components=2).fit(power + signs[effect] * (power.region == 5))
+    model = HybridPCA().fit(power + signs[effect] * (power.region == 5))
     result = model.test(effect, method=method, n_resamples=399)
     assert (result.p_adjusted.sel(region=5) < 0.05).all()
     assert (result.p_adjusted.drop_sel(region=5) > 0.05).all()
