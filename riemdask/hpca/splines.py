@@ -107,7 +107,8 @@ class Smoother:
 
 def smooth_covariance(raw: Array, grid: Array, size: int) -> Array:
     """A smooth symmetric surface through the entries of `raw` that are not NaN."""
-    basis, seen = spline_basis(grid, size), np.isfinite(raw)
+    # With nearly a function per point, nothing but the missing diagonal would hold the corners.
+    basis, seen = spline_basis(grid, min(size, 2 * len(grid) // 3)), np.isfinite(raw)
     values, size = np.where(seen, raw, 0), basis.shape[1]
     pairs = (basis[:, :, None] * basis[:, None]).reshape(len(grid), -1)
     gram = (pairs.T @ seen @ pairs).reshape([size] * 4).swapaxes(1, 2).reshape(size**2, -1)

@@ -9,7 +9,7 @@ from sklearn.exceptions import ConvergenceWarning, NotFittedError
 
 import riemdask as rd
 from benchmarks.hpca import ACCURACY, median_errors
-from benchmarks.hpca_errors import squared_error
+from benchmarks.hpca_errors import squared_error, subspace_error
 from riemdask.datasets.spectra import DESIGNS
 from riemdask.hpca import HybridPCA
 from tests.helpers import no_compute
@@ -69,6 +69,15 @@ def test_components_are_orthonormal_on_an_uneven_grid():
     components = HybridPCA().fit(power).components_["frequency"][0].dropna("component").values
     products = np.trapezoid(components[:, None] * components, power.frequency)
     assert_allclose(products, np.eye(len(components)), atol=1e-12)
+
+
+def test_a_few_segments_with_gaps_give_the_true_components():
+    errors = []
+    for seed in range(5):
+        truth = rd.simulate_hpca("multilevel-3d", 16, n_points=10, sparse=True, seed=seed)
+        found = HybridPCA().fit(truth.power).components_["segment"].sel(level="within")
+        errors += [subspace_error(own, truth.segment_components[1], truth.segment) for own in found]
+    assert np.median(errors) < 0.05
 
 
 def test_survives_a_model_file(case, tmp_path):
