@@ -34,7 +34,7 @@ FORMAT = 1
 FORMAT_KEY = "riemdask_cohort_format"
 _CHUNK_BYTES = 2**25
 _AMOUNTS = ("samples", "seconds")
-_SAME = ("recipe", "kinds")
+_SAME = ("recipe", "kinds", "bands")
 
 type _Part = dict[str, Any]
 

@@ -66,3 +66,9 @@ def test_a_failure_leaves_the_cohort_as_it_was(files, tmp_path):
     files[2].write_bytes(content)
     write(files, store)
     xr.testing.assert_equal(rd.meeg.open_cohort(store), BANK.transform(windows))
+
+
+def test_bands_in_another_order_do_not_rename_the_stored_ones(files, tmp_path):
+    write(files[0], tmp_path / "cohort.zarr")
+    with pytest.raises(rd.InputError, match="other settings"):
+        write(files[1], tmp_path / "cohort.zarr", rd.FilterBank([(8, 30), (4, 8)]))
