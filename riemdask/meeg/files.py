@@ -95,7 +95,7 @@ class Recording:
             timeline = _of_epochs(data) if is_epochs else _of_raw(data)
             _check_whole(data, name)
         names = tuple(map(sys.intern, data.ch_names))
-        files = () if not isinstance(source, Path) else (source, *getattr(data, "filenames", ()))
+        files = () if not isinstance(source, Path) else (source, *_files_of(data))
         return cls(
             source,
             name,
@@ -117,6 +117,13 @@ class Recording:
             mask = 2**16 - 1 if self.name.lower().endswith(".bdf") else None
             found = mne.find_events(data, shortest_event=1, mask=mask)
         return found[:, 0] - data.first_samp, found[:, 2].astype(str)
+
+
+def _files_of(data: Any) -> list[Any]:
+    """All parts of a split file. Of epochs, MNE's public names give only the first."""
+    if hasattr(data, "filenames"):
+        return list(data.filenames)
+    return [part.fid.name for part in data._raw or ()]
 
 
 def _check_whole(data: Any, name: str) -> None:

@@ -219,3 +219,11 @@ def test_damaged_files_are_named(tmp_path):
     path.write_bytes(b"not a recording")
     with pytest.raises(rd.InputError, match=r"Cannot read .*a\.edf"):
         open_recordings(path)
+
+
+@pytest.mark.parametrize("naming", ["neuromag", "bids"])
+def test_the_parts_of_split_epochs_are_read_once(tmp_path, naming):
+    epochs = mne.make_fixed_length_epochs(raw(seconds=600), 2.0, preload=True, verbose="error")
+    epochs.save(tmp_path / "sub-01_epo.fif", "2MB", split_naming=naming, verbose="error")
+    assert len(list(tmp_path.iterdir())) > 1
+    assert len(open_recordings(tmp_path).trials()) == len(epochs)
