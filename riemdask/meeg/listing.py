@@ -52,8 +52,13 @@ def _within(path: Path) -> Iterator[Path]:
     if is_recording(path):
         yield path
         return
-    for count, (folder, folders, files) in enumerate(path.walk()):
-        if count > _MOST_FOLDERS:
+    seen = set()
+    for folder, folders, files in path.walk(follow_symlinks=True):
+        if (real := folder.resolve()) in seen:
+            folders.clear()
+            continue
+        seen.add(real)
+        if len(seen) > _MOST_FOLDERS:
             raise InputError(f"{path} has over {_MOST_FOLDERS:,} folders. Name a part of it.")
         entries = [folder / name for name in sorted([*files, *folders])]
         yield from filter(is_recording, entries)

@@ -227,3 +227,11 @@ def test_the_parts_of_split_epochs_are_read_once(tmp_path, naming):
     epochs.save(tmp_path / "sub-01_epo.fif", "2MB", split_naming=naming, verbose="error")
     assert len(list(tmp_path.iterdir())) > 1
     assert len(open_recordings(tmp_path).trials()) == len(epochs)
+
+
+def test_linked_folders_are_followed_once(tmp_path):
+    save(raw(seconds=1), tmp_path / "disk" / "sub1" / "rest.fif")
+    save(raw(seconds=1), tmp_path / "study" / "sub2" / "rest.fif")
+    (tmp_path / "study" / "sub1").symlink_to(tmp_path / "disk" / "sub1")
+    (tmp_path / "study" / "sub2" / "up").symlink_to(tmp_path / "study")
+    assert open_recordings(tmp_path / "study").subject.tolist() == ["sub1", "sub2"]
