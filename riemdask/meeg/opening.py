@@ -14,7 +14,7 @@ from riemdask.errors import InputError
 from riemdask.features.base import require
 from riemdask.meeg.channels import KINDS, channel_key, plain_name
 from riemdask.meeg.files import Recording
-from riemdask.meeg.listing import recordings_in
+from riemdask.meeg.listing import bids_root, recordings_in
 from riemdask.meeg.recordings import Recordings
 from riemdask.meeg.signal import Picked
 from riemdask.meeg.subjects import coordinate_name, identify, unmixed, with_participants, with_table
@@ -107,7 +107,8 @@ def _listed(sources: Any, pattern: str | None) -> tuple[list[Any], pd.DataFrame]
         top = os.path.commonpath(found)
         frame["recording"] = [path.relative_to(top).as_posix() for path in found]
         require(
-            bool(pattern or isinstance(sources, Mapping)) or "sub-" in frame["subject"].iloc[0],
+            bool(pattern or isinstance(sources, Mapping))
+            or all(bids_root(found[n]) for n in frame.index[twice]),
             f"Several folders hold a {found[twice.argmax()].name}. Say what the folders are, with "
             "a pattern such as '{subject}/*', '{site}/{subject}' or '{session}/{subject}'.",
         )

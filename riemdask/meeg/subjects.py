@@ -1,5 +1,6 @@
 """Whose recording a file is, and what a table says of each subject."""
 
+import os
 import re
 import warnings
 from collections.abc import Sequence
@@ -100,12 +101,13 @@ def unmixed(rows: pd.DataFrame) -> pd.DataFrame:
 def with_participants(rows: pd.DataFrame, paths: Sequence[Path | None]) -> pd.DataFrame:
     """Add the participants.tsv of BIDS trees. Several trees are sites, named by their folders."""
     roots = pd.Series([path and bids_root(path) for path in paths], rows.index, object)
-    parts = [rows[roots.isna()]]
+    parts, trees = [rows[roots.isna()]], roots.dropna().unique()
+    alike = len({tree.name for tree in trees}) < len(trees)
     for root, part in rows.groupby(roots, sort=False):
         if (table := root / "participants.tsv").exists() and "\t" in table.read_text("latin-1"):
             part = with_table(part, table)
-        several = roots.nunique() > 1 and "site" not in part
-        parts.append(part.assign(site=root.name) if several else part)
+        site = root.relative_to(os.path.commonpath(trees)).as_posix() if alike else root.name
+        parts.append(part.assign(site=site) if len(trees) > 1 and "site" not in part else part)
     return pd.concat([part for part in parts if len(part)]).loc[rows.index]
 
 

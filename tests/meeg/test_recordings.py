@@ -235,3 +235,13 @@ def test_linked_folders_are_followed_once(tmp_path):
     (tmp_path / "study" / "sub1").symlink_to(tmp_path / "disk" / "sub1")
     (tmp_path / "study" / "sub2" / "up").symlink_to(tmp_path / "study")
     assert open_recordings(tmp_path / "study").subject.tolist() == ["sub1", "sub2"]
+
+
+def test_namesakes_in_two_folders_are_never_one_subject(tmp_path):
+    for site in "oslo", "paris":
+        save(raw(seconds=1), tmp_path / site / "bids" / "sub-01" / "sub-01_raw.fif")
+    with pytest.raises(rd.InputError, match="Several folders hold"):
+        open_recordings(tmp_path)
+    for site in "oslo", "paris":
+        (tmp_path / site / "bids" / "dataset_description.json").write_text("{}")
+    assert open_recordings(tmp_path).subject.tolist() == ["oslo/bids/sub-01", "paris/bids/sub-01"]
