@@ -17,7 +17,14 @@ from riemdask.meeg.files import Recording
 from riemdask.meeg.listing import bids_root, recordings_in
 from riemdask.meeg.recordings import Recordings
 from riemdask.meeg.signal import Picked
-from riemdask.meeg.subjects import coordinate_name, identify, unmixed, with_participants, with_table
+from riemdask.meeg.subjects import (
+    coordinate_name,
+    identify,
+    unmixed,
+    warn_of_lookalikes,
+    with_participants,
+    with_table,
+)
 from riemdask.storage.atomic import Location
 from riemdask.storage.cells import spelling_key
 
@@ -112,6 +119,8 @@ def _listed(sources: Any, pattern: str | None) -> tuple[list[Any], pd.DataFrame]
             f"Several folders hold a {found[twice.argmax()].name}. Say what the folders are, with "
             "a pattern such as '{subject}/*', '{site}/{subject}' or '{session}/{subject}'.",
         )
+    if not (pattern or isinstance(sources, Mapping)):
+        warn_of_lookalikes(frame["subject"])
     return found, frame
 
 

@@ -20,7 +20,8 @@ SUBJECT_COLUMNS = ("subject", "participant_id", "subject_id", "participant", "pa
 
 _PREFIX = r"(?:sub(?:j(?:ect)?)?|participant|patient|s|p)[-_ ]?"
 _NUMBERED = re.compile(rf"({_PREFIX}\d+)[-_ .]*(.*)", re.IGNORECASE)
-_ENTITY = re.compile(r"(?:^|_)(sub|ses|task|run)-([^_.]+)")
+_ENTITY = re.compile(r"(?:^|_)(sub|ses|task|acq|run|proc)-([^_.]+)")
+_TUH = re.compile(r"(?P<subject>[a-z]{8}|\d{8})_(?P<session>s\d{3})_(?P<run>t\d{3})")
 _ENTITIES = {"sub": "subject", "ses": "session"}
 _ENDING = re.compile(r"([-_](raw|epo|eeg|meg))*(\.fif\.gz|\.\w+)$", re.IGNORECASE)
 _TAKEN = {
@@ -56,6 +57,8 @@ def identify(path: Path, pattern: str | None) -> dict[str, str] | None:
     if "sub" in (entities := dict(_ENTITY.findall(path.name))):
         found = {_ENTITIES.get(key, key): value for key, value in entities.items()}
         return found | {"subject": f"sub-{found['subject']}"}
+    if match := _TUH.fullmatch(stem):
+        return match.groupdict()
     # In "sub01/s1.edf", the folder is the subject.
     for folder in reversed(path.parents[:2]):
         if (
@@ -70,6 +73,19 @@ def identify(path: Path, pattern: str | None) -> dict[str, str] | None:
     if re.fullmatch(rf"{_PREFIX}\d+", path.parent.name, re.IGNORECASE):
         return {"subject": path.parent.name, "session": stem}
     return {"subject": stem}
+
+
+def warn_of_lookalikes(subjects: pd.Series) -> None:
+    """One person under two names, such as 01_rest and 01_task, would be tested on themselves."""
+    names = subjects[~subjects.str.fullmatch(r"sub-[a-zA-Z\d]+")].drop_duplicates()
+    numbers = names.str.casefold().str.extract(r"([a-z]*)0*(\d+)").dropna().sum(axis=1)
+    if (again := numbers[numbers.duplicated()]).size:
+        first, second, *_ = names[numbers.index[numbers == again.iloc[0]]]
+        warnings.warn(
+            f"{first} and {second} are taken as two subjects. Say where the names hold the "
+            "subject, with a pattern such as '{subject}_{condition}', or '{subject}' if they are.",
+            stacklevel=4,
+        )
 
 
 def _compiled(pattern: str) -> re.Pattern[str]:

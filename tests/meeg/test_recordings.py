@@ -169,6 +169,7 @@ def test_any_order_of_items():
         (["S001R06", "S001R10", "S002R06"], None, ["S001", "S001", "S002"]),
         (["sub1/s1", "sub1/s2", "sub2/s1"], None, ["sub1", "sub1", "sub2"]),
         (["sub-a_ses-1_raw", "sub-a_ses-2_raw"], None, ["sub-a", "sub-a"]),
+        (["aaaaaaav_s004_t000", "aaaaaaav_s005_t001"], None, ["aaaaaaav", "aaaaaaav"]),
         (["ann", "bob"], None, ["ann", "bob"]),
         (["ann/rest", "bob/rest"], "{subject}/*", ["ann", "bob"]),
         (["x/s1_open", "y/s1_open"], "{site}/{subject}_{eyes}", ["x/s1", "y/s1"]),
@@ -245,3 +246,17 @@ def test_namesakes_in_two_folders_are_never_one_subject(tmp_path):
     for site in "oslo", "paris":
         (tmp_path / site / "bids" / "dataset_description.json").write_text("{}")
     assert open_recordings(tmp_path).subject.tolist() == ["oslo/bids/sub-01", "paris/bids/sub-01"]
+
+
+@pytest.mark.parametrize("names", ["01_rest 01_task", "rest_sub01 task_sub01", "S01_a s1_b"])
+def test_one_number_under_two_names_is_pointed_out(tmp_path, names):
+    for name in names.split():
+        save(raw(seconds=1), tmp_path / f"{name}.fif")
+    with pytest.warns(UserWarning, match="taken as two subjects"):
+        open_recordings(tmp_path)
+
+
+def test_a_stage_of_processing_can_be_selected(tmp_path):
+    for stage in "filt", "clean":
+        save(raw(seconds=1), tmp_path / f"sub-01_proc-{stage}_raw.fif")
+    assert open_recordings(tmp_path, select={"proc": "clean"}).proc.tolist() == ["clean"]
