@@ -170,13 +170,15 @@ def _session_key(name: Any) -> str:
 def _typed(table: Table, title: str) -> Any:
     """Integers, floats with NaN, or text with "" where nothing is stated."""
     filled = table.filled(title)
+    if not filled.any():  # As text, it would turn another site's numbers into text.
+        return np.full(len(filled), np.nan)
     if filled.all() and (labels := table.labels(title)).dtype.kind == "i":
         return labels
-    if filled.any() and table.is_numeric(title):
+    if table.is_numeric(title):
         try:
             return table.numbers(title)
         except InputError:
             pass  # Such as "89+". It matters only if the column is a target, which then says so.
     text = np.full(len(filled), "", object)
-    text[filled] = table.rows(filled).labels(title).astype(str) if filled.any() else []
+    text[filled] = table.rows(filled).labels(title).astype(str)
     return text

@@ -260,3 +260,11 @@ def test_a_stage_of_processing_can_be_selected(tmp_path):
     for stage in "filt", "clean":
         save(raw(seconds=1), tmp_path / f"sub-01_proc-{stage}_raw.fif")
     assert open_recordings(tmp_path, select={"proc": "clean"}).proc.tolist() == ["clean"]
+
+
+def test_a_site_without_ages_leaves_the_others_numbers(tmp_path):
+    for site, age in ("oslo", "31"), ("paris", "n/a"):
+        save(raw(seconds=1), tmp_path / site / "sub-01" / "sub-01_raw.fif")
+        (tmp_path / site / "dataset_description.json").write_text("{}")
+        (tmp_path / site / "participants.tsv").write_text(f"participant_id\tage\nsub-01\t{age}\n")
+    assert_array_equal(open_recordings(tmp_path).age, [31, np.nan])
