@@ -181,6 +181,7 @@ class Recordings:
                 f"No {what} is in {counted(len(empty), 'recording')}: {names}.", stacklevel=3
             )
         old = self.rows.iloc[new.pop("_row").astype(int)].reset_index(drop=True)
+        old = old.rename(columns={"label": "subject_label"} if "label" in new else {})
         return replace(self, rows=old.assign(**new), recipe={**self.recipe, **recipe})
 
     @property

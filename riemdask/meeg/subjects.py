@@ -109,9 +109,19 @@ def subject_key(name: Any) -> str:
 
 def unmixed(rows: pd.DataFrame) -> pd.DataFrame:
     """Two sites' sub-01 are two people."""
-    if "site" not in rows or rows.groupby("subject")["site"].nunique().max() < 2:
+    if "site" not in rows:
         return rows
-    return rows.assign(subject=rows["site"].astype(str) + "/" + rows["subject"])
+    # In a cohort that grew in several runs, some subjects already carry their site.
+    prefixes = (rows["site"].astype(str) + "/").mask(rows["site"].isna() | (rows["site"] == ""), "")
+    bare = rows.assign(subject=list(map(str.removeprefix, rows["subject"], prefixes)))
+    return (
+        rows.assign(subject=prefixes + bare["subject"]) if _at_several_sites(bare).any() else rows
+    )
+
+
+def _at_several_sites(rows: pd.DataFrame) -> pd.Series:
+    sites = rows.get("site", rows["subject"])
+    return sites.groupby(rows["subject"]).transform("nunique") > 1
 
 
 def with_participants(rows: pd.DataFrame, paths: Sequence[Path | None]) -> pd.DataFrame:
@@ -137,8 +147,16 @@ def with_table(rows: pd.DataFrame, source: Location | pd.DataFrame) -> pd.DataFr
     values = values.drop(columns=["subject", "recording", ""], errors="ignore")
     ours, theirs = _keys(rows["subject"], table.text(subject))
     distinct = ~values.assign(subject=theirs).duplicated()
+    namesakes = rows["subject"][_at_several_sites(rows) & ours.isin(theirs)]
+    if len(namesakes) and "site" not in values:
+        warnings.warn(
+            f"Several sites have a {namesakes.iloc[0]}, and all get one row of {table.name}. If "
+            "they are different people, add a column site.",
+            stacklevel=4,
+        )
     for name in "site", "session", "task", "run":
-        if name in rows and name in values and theirs[distinct].duplicated().any():
+        unclear = theirs[distinct].duplicated().any() or (name == "site" and len(namesakes))
+        if name in rows and name in values and unclear:
             ours += "/" + rows[name].map(_session_key)
             theirs += "/" + values.pop(name).map(_session_key)
     if (twice := theirs[distinct].duplicated().reindex(theirs.index, fill_value=False)).any():
@@ -152,6 +170,10 @@ def with_table(rows: pd.DataFrame, source: Location | pd.DataFrame) -> pd.DataFr
             )
         warnings.warn(f"{message} ({len(absent)} in all): their values are missing.", stacklevel=4)
     joined = values[distinct].set_axis(theirs[distinct]).reindex(ours).set_axis(rows.index)
+    for name in joined.columns.intersection(rows.columns):
+        # A row per subject cannot rename a subject's sessions, and no row erases nothing.
+        kept = rows[name].notna() if name in ("session", "task", "run") else ~ours.isin(theirs)
+        joined[name] = joined[name].astype(object).mask(kept, rows[name]).infer_objects()
     return rows.drop(columns=joined.columns, errors="ignore").join(joined)
 
 

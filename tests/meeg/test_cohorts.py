@@ -72,3 +72,10 @@ def test_bands_in_another_order_do_not_rename_the_stored_ones(files, tmp_path):
     write(files[0], tmp_path / "cohort.zarr")
     with pytest.raises(rd.InputError, match="other settings"):
         write(files[1], tmp_path / "cohort.zarr", rd.FilterBank([(8, 30), (4, 8)]))
+
+
+def test_a_later_session_joins_its_subject(tmp_path):
+    paths = [save(raw(), tmp_path / f"{name}.fif") for name in ("x/s1_a", "y/s1_a", "x/s1_b")]
+    for some in paths[:2], paths[2:]:
+        write(some, tmp_path / "cohort.zarr", pattern="{site}/{subject}_{session}")
+    assert set(rd.meeg.open_cohort(tmp_path / "cohort.zarr").subject.values) == {"x/s1", "y/s1"}

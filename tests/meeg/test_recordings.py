@@ -268,3 +268,17 @@ def test_a_site_without_ages_leaves_the_others_numbers(tmp_path):
         (tmp_path / site / "dataset_description.json").write_text("{}")
         (tmp_path / site / "participants.tsv").write_text(f"participant_id\tage\nsub-01\t{age}\n")
     assert_array_equal(open_recordings(tmp_path).age, [31, np.nan])
+
+
+def test_a_table_erases_neither_sessions_nor_sites_nor_its_labels(tmp_path):
+    for name in "x/s1_a", "x/s1_b", "y/s1_a":
+        save(raw(seconds=2, notes=[(0, 0, "go")]), tmp_path / f"{name}.fif")
+    options = {"sources": tmp_path, "pattern": "{site}/{subject}_{session}"}
+    table = pd.DataFrame({"subject": [1], "site": "x", "session": "a", "label": "patient"})
+    with pytest.warns(UserWarning, match="no row for s1"):
+        trials = open_recordings(**options, table=table).trials("go", 0, 1)
+    assert trials.subject.tolist() == ["x/s1", "x/s1", "y/s1"]
+    assert trials.session.tolist() == ["a", "b", "a"]
+    assert trials.subject_label.tolist() == ["patient", "patient", ""]
+    with pytest.warns(UserWarning, match="Several sites have a s1"):
+        open_recordings(**options, table=table.drop(columns="site"))
