@@ -28,6 +28,7 @@ from riemdask.meeg.subjects import coordinate_name
 from riemdask.status import Status
 
 _MOST_CODES = 5
+_LEAST_SHARE = 0.1
 _MOST_SHOWN = 40
 _SHOWN = ("site", "subject", "session", "recording", "onset", "label")
 _DOMAINS: dict[str, Domain] = {"session": ("subject", "session"), "none": None}
@@ -68,9 +69,7 @@ def choose_model(
         task = "classify" if coded and method not in ("spoc", "gopsa", "intercept") else "regress"
     if domain is None:
         varied = (name for name in ("subject", "site") if name in items.coords)
-        varied = (
-            n for n in varied if (values.groupby(pd.Series(items[n])).nunique() > 1).mean() > 0.5
-        )
+        varied = (n for n in varied if _varies(values, pd.Series(items[n]), task == "regress"))
         domain = "site" if method in ("gopsa", "intercept") else next(varied, "none")
     chosen = _DOMAINS.get(domain, coordinate_name(domain))
     for name in [chosen] if isinstance(chosen, str) else chosen or ():
@@ -79,6 +78,16 @@ def choose_model(
         return models.regressor(method, domain=chosen, **options)  # type: ignore[arg-type]
     require(not options.pop("label_means"), "Label means are for the methods gopsa and intercept.")
     return models.classifier(method, domain=chosen, **options)  # type: ignore[arg-type]
+
+
+def _varies(values: pd.Series, domains: pd.Series, is_number: bool) -> bool:
+    """Within most domains, and by more than a subject's age does between two visits."""
+    if is_number:
+        values = pd.to_numeric(values, errors="coerce")
+        within = values - values.groupby(domains).transform("mean")
+        if within.var() < _LEAST_SHARE * values.var():
+            return False
+    return bool((values.groupby(domains).nunique() > 1).mean() > 0.5)
 
 
 def describe(model: Pipeline) -> str:

@@ -9,7 +9,9 @@ from typer.testing import CliRunner
 
 import riemdask as rd
 from riemdask.cli.main import app
+from riemdask.jobs.meeg import choose_model
 from tests import real
+from tests.meeg.simulated import raw
 
 
 @pytest.fixture(scope="module")
@@ -116,3 +118,10 @@ def test_from_files_to_predictions(data, tmp_path):
         124,
     ]
     assert (tmp_path / "scores.png").exists() and (tmp_path / "csp.png").exists()
+
+
+def test_a_year_between_visits_does_not_align_age_away():
+    cohort = rd.simulate_cohort(30, 4)
+    visits = cohort[np.repeat(range(30), 2)]
+    visits = visits.assign_coords(age=visits.age + np.tile([0, 1], 30))
+    assert choose_model(visits, "age", None, "tangent", None)["align"].domain == "site"
