@@ -1,6 +1,7 @@
 """A model that remembers how its matrices were made, and so takes new recordings as they are."""
 
 import json
+import warnings
 from dataclasses import replace
 from typing import Any, Self
 
@@ -57,13 +58,25 @@ class Decoder(BaseEstimator):
                     f"The model was trained with the {key} {recipe[key]}, and these matrices have "
                     f"{theirs.get(key)}. Pass the recordings themselves.",
                 )
-            return X
+            return self._sited(X)
         picked = [replace(one, averaged=bool(recipe["reference"])) for one in X.picked]
         X = replace(X, picked=picked).with_channels(self.channels_)
         for cut in recipe.keys() & {"windows", "trials"}:
             X = X if X.is_cut else getattr(X, cut)(**recipe[cut])
         matrices: xr.DataArray = _ESTIMATORS[name](**recipe[name]).transform(X)
-        return matrices.assign_attrs(recipe=recipe)
+        return self._sited(matrices.assign_attrs(recipe=recipe))
+
+    def _sited(self, matrices: xr.DataArray) -> xr.DataArray:
+        """A single folder names no site, which a model of several sites needs."""
+        domains = [v for k, v in self.model_.get_params().items() if k.endswith("domain")]
+        if "site" in matrices.coords or "site" not in domains:
+            return matrices
+        warnings.warn(
+            "The recordings state no site, so they are taken as one, named 'new'. If that is "
+            "wrong, give their sites in a table or a pattern.",
+            stacklevel=3,
+        )
+        return matrices.assign_coords(site=("item", ["new"] * matrices.sizes["item"]))
 
     def predict(self, X: Recordings | xr.DataArray) -> xr.DataArray:
         """The prediction for each item, with its coordinates."""

@@ -125,3 +125,15 @@ def test_a_year_between_visits_does_not_align_age_away():
     visits = cohort[np.repeat(range(30), 2)]
     visits = visits.assign_coords(age=visits.age + np.tile([0, 1], 30))
     assert choose_model(visits, "age", None, "tangent", None)["align"].domain == "site"
+
+
+def test_recordings_without_a_site_are_one_new_site():
+    table = pd.DataFrame({"subject": range(8), "age": range(20, 28), "site": ["x", "y"] * 4})
+    study = rd.meeg.open_recordings({n: raw(n) for n in range(8)}, table=table)
+    decoder = rd.meeg.Decoder(rd.meeg.regressor(domain="site"), "age")
+    decoder.fit(rd.FilterBank((8, 30)).transform(study))
+    new = {n: raw(10 + n) for n in range(8)}
+    with pytest.warns(UserWarning, match="state no site"):
+        found = decoder.predict(rd.meeg.open_recordings(new))
+    expected = decoder.predict(rd.meeg.open_recordings(new, table=table.assign(site="z")))
+    assert_allclose(found, expected)
