@@ -112,6 +112,7 @@ def evaluate(
     folds
         By default each group is tested alone, or in 10 folds if there are more than 30.
     """
+    require(not hasattr(matrices, "picked"), "Pass FilterBank().transform(recordings).")
     require(isinstance(matrices, xr.DataArray), "Give the matrices coordinates with as_items.")
     matrices, truth = labelled(matrices, target)
     steps = [step for _, step in model.steps] if isinstance(model, Pipeline) else [model]

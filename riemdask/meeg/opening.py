@@ -69,6 +69,7 @@ def open_recordings(
     """
     require(bads in ("interpolate", "drop"), "bads must be 'interpolate' or 'drop'.")
     require(reference in (None, "average"), "reference must be None or 'average'.")
+    channels = channels if channels is None or isinstance(channels, str) else [*map(str, channels)]
     found, rows = _listed(sources, pattern)
     rows = with_participants(rows, [s if isinstance(s, Path) else None for s in found])
     rows = _selected(unmixed(rows if table is None else with_table(rows, table)), select or {})

@@ -1,5 +1,6 @@
 """The items of a cohort: whole recordings, windows or trials, of which no sample is read yet."""
 
+import json
 import math
 import uuid
 import warnings
@@ -150,7 +151,7 @@ class Recordings:
         `events` are annotations or trigger codes, all annotations by default; a dictionary renames
         them. The coordinate `label` holds the event. `keep_rejected` is as in `windows`.
         """
-        listed = [events] if isinstance(events, str | int) else events or ()
+        listed: Any = [events] if np.isscalar(events) else () if events is None else events
         names = {str(e): str(listed[e] if isinstance(listed, Mapping) else e) for e in listed}
         recipe = {"trials": {"events": names or None, "start": start, "stop": stop}}
         return self._cut(
@@ -182,6 +183,7 @@ class Recordings:
             )
         old = self.rows.iloc[new.pop("_row").astype(int)].reset_index(drop=True)
         old = old.rename(columns={"label": "subject_label"} if "label" in new else {})
+        recipe = json.loads(json.dumps(recipe, default=float))  # Without NumPy's numbers.
         return replace(self, rows=old.assign(**new), recipe={**self.recipe, **recipe})
 
     @property

@@ -2,6 +2,7 @@
 
 import os
 
+import numpy as np
 import pandas as pd
 import pytest
 import xarray as xr
@@ -79,3 +80,12 @@ def test_a_later_session_joins_its_subject(tmp_path):
     for some in paths[:2], paths[2:]:
         write(some, tmp_path / "cohort.zarr", pattern="{site}/{subject}_{session}")
     assert set(rd.meeg.open_cohort(tmp_path / "cohort.zarr").subject.values) == {"x/s1", "y/s1"}
+
+
+def test_arguments_may_come_from_numpy(tmp_path):
+    made = raw(notes=[(1, 0, "a"), (3, 0, "b")])
+    study = rd.meeg.open_recordings(made, channels=np.array(made.ch_names[:4]))
+    trials = study.trials(np.array(["a", "b"]), *np.arange(2))
+    assert rd.meeg.write_cohort(trials, tmp_path / "cohort.zarr", BANK) == 1
+    with pytest.raises(rd.InputError, match="FilterBank"):
+        rd.meeg.evaluate(rd.meeg.classifier(), trials, "label")
