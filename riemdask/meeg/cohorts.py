@@ -4,6 +4,7 @@ import hashlib
 import json
 import math
 import uuid
+import warnings
 from collections import Counter
 from collections.abc import Mapping
 from contextlib import suppress
@@ -63,7 +64,7 @@ def write_cohort(
         root = _root(path, "a")
         kept = [] if overwrite else root.attrs.get("parts", [])
         if kept:
-            recordings = recordings.with_channels(list(root.attrs["kinds"]))
+            recordings = _with_stored_channels(recordings, list(root.attrs["kinds"]))
         recordings = recordings[
             np.concatenate([places for _, places, _ in recordings.by_recording()])
         ]
@@ -93,6 +94,11 @@ def write_cohort(
             if part["key"] not in root or "status" not in root[part["key"]].attrs:
                 wanted[places] = True
                 new.append(part)
+        require(
+            len({"site" in part["items"] for part in (*kept, *parts)}) == 1,
+            "Only some of the cohort's recordings would have a site. Give all BIDS trees together, "
+            "or the sites of all recordings in a pattern or a table.",
+        )
         if new:
             _compute(estimator.transform(recordings[wanted]), new, root)
         for part in parts:
@@ -101,6 +107,17 @@ def write_cohort(
         for stale in set(root.array_keys()) - {part["key"] for part in (*kept, *parts)}:
             del root[stale]
     return len(new)
+
+
+def _with_stored_channels(recordings: Recordings, stored: list[str]) -> Recordings:
+    matched = recordings.with_channels(stored)
+    if len(recordings.channels) > len(stored):
+        warnings.warn(
+            f"The cohort keeps its {len(stored)} channels, of these {len(recordings.channels)}. "
+            "For more, start afresh with overwrite=True (--overwrite).",
+            stacklevel=3,
+        )
+    return matched
 
 
 def _root(path: Location, mode: Any) -> Any:

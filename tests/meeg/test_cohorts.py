@@ -89,3 +89,12 @@ def test_arguments_may_come_from_numpy(tmp_path):
     assert rd.meeg.write_cohort(trials, tmp_path / "cohort.zarr", BANK) == 1
     with pytest.raises(rd.InputError, match="FilterBank"):
         rd.meeg.evaluate(rd.meeg.classifier(), trials, "label")
+
+
+def test_a_rerun_says_that_it_lacks_sites_or_leaves_channels_out(files, tmp_path):
+    store, pattern = tmp_path / "cohort.zarr", "{site}/{subject}"
+    write(files[0], store, pattern=pattern, channels="C3,Cz,C4")
+    with pytest.raises(rd.InputError, match="would have a site"):
+        write(files[1], store, channels="C3,Cz,C4")
+    with pytest.warns(UserWarning, match="keeps its 3 channels, of these 11"):
+        assert write(files[1], store, pattern=pattern) == 1
