@@ -113,7 +113,7 @@ def unmixed(rows: pd.DataFrame) -> pd.DataFrame:
         return rows
     # In a cohort that grew in several runs, some subjects already carry their site.
     prefixes = (rows["site"].astype(str) + "/").mask(rows["site"].isna() | (rows["site"] == ""), "")
-    bare = rows.assign(subject=list(map(str.removeprefix, rows["subject"], prefixes)))
+    bare = rows.assign(subject=list(map(str.removeprefix, rows["subject"], prefixes, strict=True)))
     return (
         rows.assign(subject=prefixes + bare["subject"]) if _at_several_sites(bare).any() else rows
     )
