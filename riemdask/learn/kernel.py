@@ -1,5 +1,6 @@
 """A kernel classifier of vectors that learns its own metric."""
 
+import copy
 from typing import Any
 
 import numpy as np
@@ -10,7 +11,7 @@ from riemdask.arrays import Array
 from riemdask.engine.block import Block
 from riemdask.features.base import require
 from riemdask.geometry.space import squared_norms
-from riemdask.learn.base import UNFAMILIAR, ClassWeight
+from riemdask.learn.base import UNFAMILIAR, ClassWeight, best_of
 from riemdask.learn.discriminant import MAX_FEATURES, Discriminant
 from riemdask.stats.moments import Moments
 
@@ -18,6 +19,7 @@ _AXES, _LEARNT_SHARE = 96, 0.7
 _PILOT_LANDMARKS, _GRADIENTS = 256, 1024
 _LINEAR_PENALTY = 4.0
 _FAMILIAR_SHARE = 0.99
+_ROUNDING = 1e-4  # Far above that of single precision, relative to the coefficients.
 _ROWS = 192  # Their kernels stay in the cache.
 
 
@@ -52,6 +54,7 @@ class KernelDiscriminant(Discriminant):
 
     projection_: Array
     reach_: float | None
+    _single = False
 
     def __init__(
         self,
@@ -124,22 +127,49 @@ class KernelDiscriminant(Discriminant):
     def _learn_from(self, held_out: Block) -> None:
         self.reach_ = float(np.quantile(held_out.columns["gap"], _FAMILIAR_SHARE))
 
+    def classify(self, block: Block) -> Block:
+        """The class and `UNFAMILIAR` are exact; the confidence has about four digits."""
+        return best_of(self._leading_odds(block))
+
+    def _leading_odds(self, block: Block) -> Block:
+        quick = copy.copy(self)
+        quick._single = True
+        return quick.log_odds(block)
+
     def _raw_scores(self, block: Block) -> tuple[Array, dict[str, Any]]:
-        """As `_features` times the coefficients, without forming the features."""
+        with np.errstate(over="ignore"):
+            scores, gaps = self._evaluate(block.values, np.float32 if self._single else float)
+        if self._single:
+            # Wherever rounding could have decided, double precision does.
+            rounding = _ROUNDING * (
+                1 + np.linalg.norm(self.coef_[: len(self.landmarks_)], axis=0).max()
+            )
+            leaders = (scores > scores.max(axis=1, keepdims=True) - rounding).sum(axis=1)
+            borderline = np.isclose(gaps, self.reach_ or -1, rtol=_ROUNDING, atol=_ROUNDING)
+            if (unsure := (leaders != 1) | borderline).any():
+                scores[unsure], gaps[unsure] = self._evaluate(block.values[unsure], float)
+        return scores, {"gap": gaps} if self.reach_ is None else {UNFAMILIAR: gaps > self.reach_}
+
+    def _evaluate(self, vectors: Array, dtype: Any) -> tuple[Array, Array]:
+        """`_features` times the coefficients, and half the squared distance to the landmarks."""
         count, width = self.landmarks_.shape
         linear = np.hstack([self.projection_, self.coef_[count:]]) / self.scale_
-        both = block.values @ linear
-        both -= self.mean_ @ linear
-        scores, gaps = both[:, width:] + self.intercept_, np.empty(len(block))
-        points, marks = _with_norms(both[:, :width]), _against(self.landmarks_)
-        for start in range(0, len(block), _ROWS):
+        linear, marks, coef = (
+            x.astype(dtype) for x in (linear, _against(self.landmarks_), self.coef_[:count])
+        )
+        scores, gaps = np.empty((len(vectors), coef.shape[1])), np.empty(len(vectors))
+        centred = np.empty((_ROWS, vectors.shape[1]), dtype)
+        points = np.ones((_ROWS, width + 2), dtype)
+        for start in range(0, len(vectors), _ROWS):
             rows = slice(start, start + _ROWS)
-            kernels = points[rows] @ marks
+            own = points[: len(vectors[rows])]
+            both = np.subtract(vectors[rows], self.mean_, out=centred[: len(own)]) @ linear
+            own[:, :width] = both[:, :width]
+            own[:, width] = np.vecdot(both[:, :width], both[:, :width]) / -2
+            kernels = own @ marks
             gaps[rows] = -kernels.max(axis=1)
-            scores[rows] += np.exp(kernels, out=kernels) @ self.coef_[:count]
-        if self.reach_ is None:
-            return scores, {"gap": gaps}
-        return scores, {UNFAMILIAR: gaps > self.reach_}
+            scores[rows] = np.exp(kernels, out=kernels) @ coef + both[:, width:]
+        return scores + self.intercept_, gaps
 
 
 def _with_norms(points: Array) -> Array:
