@@ -1,5 +1,6 @@
 """The `riemdask` command. Commands import the library as they run, so that help is instant."""
 
+import os
 import signal
 import sys
 import warnings
@@ -190,6 +191,8 @@ def main() -> None:
     warnings.showwarning = _show_warning
     sys.stdout.reconfigure(errors="backslashreplace")  # type: ignore[union-attr]
     signal.signal(signal.SIGTERM, lambda *_: sys.exit(143))  # Unwind, so that drafts are removed.
+    # Each of zarr's threads would keep a heap of its own, the size of a few chunks.
+    os.environ.setdefault("ZARR_THREADING__MAX_WORKERS", str(os.process_cpu_count()))
     try:
         app()
     except (InputError, OSError) as error:

@@ -4,6 +4,7 @@ import math
 
 from riemdask.kernels.compiler import kernel
 from riemdask.kernels.lanes import (
+    WIDTH,
     Lane,
     copysign,
     floor_log2,
@@ -20,19 +21,23 @@ from riemdask.kernels.matrices import Matrix
 # What `multiply` may skip. The zeros of a triangular operand must really be there.
 FULL, LOWER_RESULT, LOWER_A, LOWER_B, UPPER_B = 0, 1, 2, 4, 8
 
+# AVX-512 has 32 registers, the others 16. The compiler drops the sums that are not stored.
+_BLOCK = WIDTH // 4
+
 ASYMMETRY = 1e-4
 """A matrix is symmetric if |a_ij − a_ji| is at most this times √(a_ii a_jj)."""
 
 
 @kernel
 def multiply(a: Matrix, b: Matrix, out: Matrix, structure: int) -> None:
-    """out = a bᵀ, in blocks of 4 × 2 that stay in registers."""
+    """out = a bᵀ, in blocks of `_BLOCK` × 2 that stay in registers."""
     last_row, last_column = a.rows - 1, b.rows - 1
-    for i0 in range(0, a.rows, 4):
+    for i0 in range(0, a.rows, _BLOCK):
         i1, i2, i3 = min(i0 + 1, last_row), min(i0 + 2, last_row), min(i0 + 3, last_row)
-        for j0 in range(0, i3 + 1 if structure & LOWER_RESULT else b.rows, 2):
+        end = min(i0 + _BLOCK, a.rows)
+        for j0 in range(0, end if structure & LOWER_RESULT else b.rows, 2):
             j1 = min(j0 + 1, last_column)
-            stop = i3 + 1 if structure & LOWER_A else a.columns
+            stop = end if structure & LOWER_A else a.columns
             if structure & LOWER_B:
                 stop = min(stop, j1 + 1)
             s00 = s01 = s10 = s11 = s20 = s21 = s30 = s31 = splat(0.0)
@@ -44,7 +49,8 @@ def multiply(a: Matrix, b: Matrix, out: Matrix, structure: int) -> None:
                 s20, s21 = s20 + a2 * b0, s21 + a2 * b1
                 s30, s31 = s30 + a3 * b0, s31 + a3 * b1
             out[i0, j0], out[i0, j1], out[i1, j0], out[i1, j1] = s00, s01, s10, s11
-            out[i2, j0], out[i2, j1], out[i3, j0], out[i3, j1] = s20, s21, s30, s31
+            if _BLOCK == 4:
+                out[i2, j0], out[i2, j1], out[i3, j0], out[i3, j1] = s20, s21, s30, s31
 
 
 @kernel
@@ -110,9 +116,9 @@ def invert_lower(factor: Matrix, inverse_diagonal: Matrix, out: Matrix) -> None:
 
 @kernel
 def squared_radii(whitener: Matrix, lower: bool, x: Matrix, out: Matrix) -> None:
-    """‖W x‖² for each column of `x`, in blocks of 2 × 4 that stay in registers."""
+    """‖W x‖² for each column of `x`, in blocks of 2 × `_BLOCK` that stay in registers."""
     last = x.columns - 1
-    for t0 in range(0, x.columns, 4):
+    for t0 in range(0, x.columns, _BLOCK):
         t1, t2, t3 = min(t0 + 1, last), min(t0 + 2, last), min(t0 + 3, last)
         r0 = r1 = r2 = r3 = splat(0.0)
         for i in range(whitener.rows - 1, -1, -2):
@@ -126,7 +132,9 @@ def squared_radii(whitener: Matrix, lower: bool, x: Matrix, out: Matrix) -> None
             r0, r1, r2, r3 = r0 + a0 * a0, r1 + a1 * a1, r2 + a2 * a2, r3 + a3 * a3
             if i:
                 r0, r1, r2, r3 = r0 + b0 * b0, r1 + b1 * b1, r2 + b2 * b2, r3 + b3 * b3
-        out[t0], out[t1], out[t2], out[t3] = r0, r1, r2, r3
+        out[t0], out[t1] = r0, r1
+        if _BLOCK == 4:
+            out[t2], out[t3] = r2, r3
 
 
 @kernel
