@@ -137,9 +137,10 @@ def evaluate(
     }
     classifies = is_classifier(steps[-1])
     truth = truth if classifies else truth.astype(float)
-    columns["dummy"] = dummy = np.empty_like(truth)
-    for train, test in splits:
-        dummy[test] = pd.Series(truth[train]).mode()[0] if classifies else truth[train].mean()
+    # Among balanced classes, the most frequent one of a fold's training items is never the tested.
+    columns["dummy"] = dummy = np.full_like(truth, pd.Series(truth).mode()[0])
+    for train, test in () if classifies else splits:
+        dummy[test] = truth[train].mean()
     return Evaluation(pd.DataFrame({"group": groups, "truth": truth, **columns}), classifies)
 
 

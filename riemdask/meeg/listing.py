@@ -12,9 +12,9 @@ from riemdask.storage.tables import is_table
 
 _SUFFIXES = (".edf", ".bdf", ".gdf", ".vhdr", ".set", ".fif", ".fif.gz", ".ds", ".mff", ".con")
 _NO_DATA = re.compile(r"\..*|derivatives|sourcedata|code|sub-emptyroom|__MACOSX")
-# FIF also holds calibrations, transforms and results.
+# FIF also holds calibrations, empty rooms, transforms and results.
 _NO_RECORDING = re.compile(
-    r"acq-(calibration|crosstalk)|[-_](ave|cov|eve|fwd|inv|ica|trans|src|proj|bem|sol)\.fif"
+    r"acq-(calibration|crosstalk)|task-noise_|[-_](ave|cov|eve|fwd|inv|ica|trans|src|proj|bem|sol)\.fif"
 )
 _RAW_BIDS = re.compile(r"sub-[^_]+_.*_(eeg|meg|ieeg)\.\w+")
 _MOST_FOLDERS = 200_000
