@@ -94,7 +94,7 @@ def estimators():
         (fast, slow), models = race(
             lambda: rd.KMeans(9, n_init=2, tolerance=1e-4).fit(points),
             lambda: Kmeans(9, n_init=2, tol=1e-4, random_state=0).fit(points),
-            repeats=1,
+            repeats=2,
         )
     ours, peer = ((model.transform(points).min(axis=1) ** 2).sum() for model in models)
     row(f"k-means, inertia {ours / peer:.3f} of the peer's", f"{slow / fast:.1f}")

@@ -116,13 +116,15 @@ def main(root):
                     break
                 folder = root / f"disturbed{finished}"
                 continue
+            step = "map" if (folder / "cube.zarr").exists() else "ingest"
+            if step == "ingest" and victims.total() >= KILLS // 3:
+                continue  # Ingesting takes longer, and would get nearly all of them.
             kind = draw.choice(["worker", "scheduler", "client"])
             victim = {"worker": draw.choice(cluster.workers), "scheduler": cluster.scheduler}.get(
                 kind, client
             )
             victim.kill()
             victim.wait()
-            step = "map" if (folder / "cube.zarr").exists() else "ingest"
             victims[f"{kind} during {step}"] += 1
             if kind == "scheduler":
                 client.wait(120)
