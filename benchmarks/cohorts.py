@@ -1,6 +1,6 @@
 """Simulated cohorts, aligned by site and regressed on age, on a local cluster.
 
-The first row has two threads in one process; the others have two worker processes.
+The last row has two threads in one process; the others have two worker processes.
 """
 
 from distributed import Client
@@ -22,18 +22,12 @@ def regress(n_subjects, n_channels, rank=None):
 
 if __name__ == "__main__":
     row("Work", "Seconds", "Client, MB", "Worker, MB", header=True)
+    with rd.cluster(workers=2):
+        results = [regress(*size) for size in ((40, 19), (646, 19), (6460, 19))]
+    with rd.cluster(workers=2):
+        results.append(regress(646, 306, 65))
+    threads = {"processes": False, "protocol": "tcp", "n_workers": 1, "threads_per_worker": 2}
     quiet = {"dashboard_address": None, "scheduler_kwargs": {"dashboard_address": "127.0.0.1:0"}}
-    with Client(
-        processes=False,
-        protocol="tcp",
-        n_workers=1,
-        threads_per_worker=2,
-        host="127.0.0.1",
-        **quiet,
-    ):
-        results = [regress(646, 306, 65)]
-    with rd.cluster(workers=2):
-        results += [regress(*size) for size in ((40, 19), (646, 19), (6460, 19))]
-    with rd.cluster(workers=2):
+    with Client(host="127.0.0.1", **threads, **quiet):
         results.append(regress(646, 306, 65))
     print(*results, sep="\n")

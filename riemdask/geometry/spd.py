@@ -68,9 +68,9 @@ class PositiveDefinite(Space):
         scales = np.sqrt(abs(point.diagonal()).astype(float))
         if (abs(point - adjoint(point)) > ASYMMETRY * np.outer(scales, scales)).any():
             return "a matrix is not symmetric; estimate matrices from signals with Covariance"
-        if self.contains(point[None])[0]:
-            return "a matrix is too far from the centre for double precision; shrink the matrices"
         if (found := rank(point)) == len(point):
+            if self.contains(point[None])[0]:
+                return "a matrix is too far from the centre for double precision; shrink them all"
             return "a matrix is not positive definite: it has a negative eigenvalue"
         return (
             f"a matrix has rank {found} of {len(point)}; put ReduceRank first, "
