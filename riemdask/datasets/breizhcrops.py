@@ -13,7 +13,7 @@ import xarray as xr
 
 from riemdask.arrays import Array
 from riemdask.engine.reduction import uniform
-from riemdask.errors import InputError
+from riemdask.errors import InputError, needed
 from riemdask.storage.atomic import Location
 from riemdask.storage.tables import read_table
 
@@ -112,12 +112,7 @@ def _index(path: Path, classes: dict[str, str]) -> pd.DataFrame:
 
 
 def _datasets(path: Path, keys: Sequence[str], width: int) -> Iterator[Array]:
-    try:
-        import h5py
-    except ImportError:
-        raise InputError(
-            "HDF5 files need h5py. In riemdask's folder, run: pip install '.[breizhcrops]'"
-        ) from None
+    h5py = needed("h5py", "HDF5 files", "breizhcrops")
     key = "its header"
     try:
         with h5py.File(path, "r") as file:

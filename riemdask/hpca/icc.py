@@ -42,10 +42,16 @@ def _logit(shares: Array) -> Array:
     return np.asarray(special.logit(np.clip(shares, _EDGE, 1 - _EDGE)))
 
 
+def _gaussian_error(group: Group, size: int) -> float:
+    """The logit is log ∑λ between less log ∑λ within, and each λ has the variance 2λ²/(n − 1)."""
+    levels = [level for level in group.design.levels(group.full) if level.any()]
+    return float(np.sqrt(2 * sum((x**2).sum() / x.sum() ** 2 for x in levels) / (size - 1)))
+
+
 def icc_interval(groups: Sequence[Group], level: float, n_resamples: int, seed: int) -> xr.Dataset:
     """Student's interval on the logit scale, with the standard error of the resamples.
 
-    The resamples' own percentiles are too narrow in small groups.
+    Few subjects give resamples that vary too little, so the error is at least that of theory.
     """
     require(0 < level < 1, f"level must lie between 0 and 1, such as 0.95, not {level}.")
     check_resampling(n_resamples, seed)
@@ -60,7 +66,7 @@ def icc_interval(groups: Sequence[Group], level: float, n_resamples: int, seed: 
             continue
         (found,) = replicate([_Refits(group, n_resamples, seed)], _BATCH)
         error = np.nanstd(_logit(found), ddof=1) * (size / (size - 1)) ** 0.5
-        reach = error * stats.t.isf((1 - level) / 2, size - 1)
+        reach = max(error, _gaussian_error(group, size)) * stats.t.isf((1 - level) / 2, size - 1)
         low, high = special.expit(_logit(estimates[n]) + np.array([-reach, reach]))
         ends[n] = np.minimum(low, estimates[n]), np.maximum(high, estimates[n])
     columns = {"icc": estimates, "low": ends[:, 0], "high": ends[:, 1]}

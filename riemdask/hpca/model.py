@@ -235,7 +235,7 @@ class HybridPCA(BaseEstimator):
     def icc(
         self, level: float = 0.95, *, n_resamples: int = 199, random_state: int = 0
     ) -> xr.Dataset:
-        """`icc`, `low` and `high` (group,), from resampled subjects; too narrow below about 15."""
+        """`icc`, `low` and `high` (group,), from resampled subjects."""
         require(self._labeller.layout.is_multilevel, "The correlation needs conditions.")
         return icc_interval(self._labeller.groups, level, n_resamples, random_state)
 

@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from riemdask.meeg.extra import needed
+from riemdask.errors import needed
 
 KINDS = {
     "meg": ("mag", "grad"),

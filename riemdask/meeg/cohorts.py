@@ -24,6 +24,7 @@ from riemdask.engine import execution
 from riemdask.errors import InputError
 from riemdask.features.base import require
 from riemdask.meeg.filterbank import FilterBank
+from riemdask.meeg.listing import bids_root
 from riemdask.meeg.recordings import Recordings, item_coords
 from riemdask.meeg.signal import Picked
 from riemdask.meeg.spectral import Spectral
@@ -99,6 +100,7 @@ def write_cohort(
             "Only some of the cohort's recordings would have a site. Give all BIDS trees together, "
             "or the sites of all recordings in a pattern or a table.",
         )
+        _check_trees(kept, parts)
         if new:
             _compute(estimator.transform(recordings[wanted]), new, root)
         for part in parts:
@@ -140,6 +142,7 @@ def _root(path: Location, mode: Any) -> Any:
 def _describe(picked: Picked, items: pd.DataFrame, spans: Array, index: Any) -> _Part:
     """`key` changes with the matrices, `origin` with the path, and `content` with the recording."""
     recording = picked.recording
+    tree = bids_root(Path(recording.name)) if recording.files else None
     if recording.files:
         paths = [path for name in recording.files for path in (Path(name), *Path(name).glob("*"))]
         with max(paths, key=_size).open("rb") as file:
@@ -157,6 +160,7 @@ def _describe(picked: Picked, items: pd.DataFrame, spans: Array, index: Any) -> 
         ),
         "origin": origin,
         "content": content,
+        "tree": tree and digest(tree),
         "count": len(items),
         "items": {
             name: column.iloc[0] if column.nunique(dropna=False) == 1 else column.tolist()
@@ -187,6 +191,18 @@ def _without(parts: list[_Part], new: _Part, name: str) -> list[_Part]:
             new["items"] = shared | new["items"]
             return parts[:n] + parts[n + 1 :]
     return parts
+
+
+def _check_trees(kept: list[_Part], added: list[_Part]) -> None:
+    """Each BIDS tree numbers its own subjects."""
+    trees = {(p["items"].get("site"), p["items"]["subject"]): p["tree"] for p in kept if p["tree"]}
+    for part in added:
+        subject = part["items"]["subject"]
+        require(
+            part["tree"] in (None, trees.get((part["items"].get("site"), subject), part["tree"])),
+            f"The cohort has a {subject} of another BIDS tree. Give all trees together, which "
+            "makes them sites; if the tree has moved, give all of it.",
+        )
 
 
 def _compute(matrices: xr.DataArray, parts: list[_Part], root: Any) -> None:

@@ -13,9 +13,8 @@ from typing import Any, Self
 import numpy as np
 
 from riemdask.arrays import Array
-from riemdask.errors import InputError
+from riemdask.errors import InputError, needed
 from riemdask.meeg.channels import brain_kinds
-from riemdask.meeg.extra import needed
 from riemdask.meeg.listing import bids_root, is_raw_bids
 from riemdask.meeg.spans import stretches_between
 

@@ -152,7 +152,6 @@ class HybridReport:
             findings=self._findings(),
             notes=self.notes,
             groups=self._groups(),
-            narrow=self.icc is not None and self.model.n_subjects_.min() < 15,
             p_values=self._p_values(),
             level=LEVEL,
             products=self._products(),

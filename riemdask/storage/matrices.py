@@ -11,7 +11,7 @@ import numpy as np
 import scipy.io
 import scipy.sparse
 
-from riemdask.errors import InputError
+from riemdask.errors import InputError, needed
 from riemdask.storage.atomic import Location, redacted
 from riemdask.storage.grids import read_grid
 
@@ -86,12 +86,7 @@ def _fields(struct: dict[str, Any], prefix: str = "") -> Iterator[tuple[str, Any
 
 
 def _mat_hdf5(file: Any, name: str) -> Iterator[tuple[str, Any]]:
-    try:
-        import h5py
-    except ImportError:
-        raise InputError(
-            f"{name} is a MATLAB 7.3 file. Save it with -v7, or run: pip install h5py"
-        ) from None
+    h5py = needed("h5py", f"MATLAB 7.3 files, such as {name},")
 
     def value_of(node: Any) -> Any:
         if isinstance(node, h5py.Group):

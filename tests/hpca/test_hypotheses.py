@@ -161,6 +161,12 @@ def test_a_correlation_near_0_or_1_lies_in_its_interval(shared):
     assert abs(ends.icc - bool(shared)) < 0.05
 
 
+def test_the_interval_of_the_correlation_keeps_its_level_with_five_subjects():
+    powers = (rd.simulate_hpca("multilevel", 5, n_points=10, seed=n).power for n in range(12))
+    ends = xr.concat([HybridPCA().fit(power).icc(n_resamples=19) for power in powers], "draw")
+    assert ((ends.low < 2 / 3) & (ends.high > 2 / 3)).mean() >= 0.9
+
+
 def test_the_interval_of_the_correlation_holds_the_truth_and_narrows():
     small, large = (
         HybridPCA().fit(rd.simulate_hpca("multilevel", n, n_points=12).power).icc(n_resamples=59)

@@ -56,6 +56,18 @@ def test_other_settings_and_namesakes_lose_nothing(files, tmp_path):
     assert rd.meeg.open_cohort(store).values.shape == (4, 40, 11, 11)
 
 
+def test_two_bids_trees_added_in_turn_do_not_share_a_subject(tmp_path):
+    for seed, tree in enumerate(["oslo", "bern"]):
+        save(raw(seed), tmp_path / tree / "sub-01" / f"sub-01_task-{tree}_raw.fif")
+        (tmp_path / tree / "dataset_description.json").write_text("{}")
+    store = tmp_path / "cohort.zarr"
+    write(tmp_path / "oslo", store)
+    with pytest.raises(rd.InputError, match="sub-01 of another BIDS tree"):
+        write(tmp_path / "bern", store)
+    assert write([tmp_path / "oslo", tmp_path / "bern"], store) == 1
+    assert set(rd.meeg.open_cohort(store).subject.values) == {"oslo/sub-01", "bern/sub-01"}
+
+
 def test_a_failure_leaves_the_cohort_as_it_was(files, tmp_path):
     store = tmp_path / "cohort.zarr"
     write(files[0], store)

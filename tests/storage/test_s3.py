@@ -9,6 +9,7 @@ from numpy.testing import assert_array_equal
 import riemdask as rd
 from riemdask.jobs import mapping
 from riemdask.jobs.settings import Mapping
+from tests.meeg.simulated import raw
 
 
 @pytest.fixture(scope="module")
@@ -68,3 +69,12 @@ def test_a_store_is_replaced_only_by_a_whole_one(bucket, region, monkeypatch):
         rd.open_cube(url)
     rd.write_cube(new, url, resume="job")
     assert_array_equal(rd.open_cube(url), new)
+
+
+def test_a_cohort(bucket):
+    bucket.mkdir("cohorts")
+    study = rd.meeg.open_recordings([raw(0), raw(1)])
+    for recordings in study[:1], study[1:]:
+        assert rd.meeg.write_cohort(recordings, "s3://cohorts/study.zarr") == 1
+    expected = rd.FilterBank().transform(study)
+    xr.testing.assert_equal(rd.meeg.open_cohort("s3://cohorts/study.zarr"), expected)
