@@ -26,7 +26,8 @@ SIDE, BLOCK, NODATA = 1024, 256, -9999
 
 def write_scenes(region, folder):
     grid = region.cube.odc.geobox
-    profile = {"driver": "GTiff", "width": SIDE, "height": SIDE, "dtype": "int16", "tiled": True}
+    profile = {"driver": "GTiff", "dtype": "int16", "tiled": True}
+    profile |= {"width": grid.width, "height": grid.height}
     profile |= {"crs": str(grid.crs), "transform": grid.transform, "compress": "deflate"}
     for day, scene in zip(region.cube.time.values, tiled(region.cube).values, strict=True):
         path = folder / f"{str(day)[:10]}.tif"

@@ -104,15 +104,15 @@ def speed():
         row(name, *(f"{each:.3f}" if each else "" for each in seconds))
 
 
-def _plain_power(paths, regions):
+def plain_power(paths, regions, rate=500, seconds=60):
     """The log of the mean principal power, with MNE, SciPy and LAPACK."""
-    taper, weights = hann(500, sym=False), np.array([0.5, 1, 1, 1, 0.5]) / 4
+    taper, weights = hann(rate, sym=False), np.array([0.5, 1, 1, 1, 0.5]) / 4
     found = []
     for path in paths:
         raw = mne.io.read_raw_edf(path, verbose="error")
-        segments = raw.get_data(stop=30_000).reshape(-1, 60, 500) * 1e6
+        segments = raw.get_data(stop=rate * seconds).reshape(-1, seconds, rate) * 1e6
         spectra = fft.rfft((segments - segments.mean(axis=2, keepdims=True)) * taper)[..., 1:43]
-        near = sliding_window_view(spectra, 5, axis=2) * (weights / 250 / (taper @ taper)) ** 0.5
+        near = sliding_window_view(spectra, 5, axis=2) * (2 * weights / rate / (taper @ taper)) ** 0.5
         names = [name.removeprefix("EEG ") for name in raw.ch_names]
         for members in regions:
             rows = np.moveaxis(near[list(map(names.index, members.split(",")))], 0, 2)
@@ -131,7 +131,7 @@ def spectra():
         return rd.hpca.log_power(recordings, band=(3, 40), average=True, n_segments=60).compute()
 
     regions = ours().electrodes.values
-    seconds, (found, plain) = race(ours, lambda: _plain_power(paths, regions))
+    seconds, (found, plain) = race(ours, lambda: plain_power(paths, regions))
     gap = abs(found.values.reshape(plain.shape) - plain).max()
     print(f"log_power: {seconds[0]:.2f} s; plainly: {seconds[1]:.2f} s; they differ by {gap:.0e}.")
 
