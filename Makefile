@@ -6,7 +6,7 @@ BIN := $(VENV)/bin
 KUBERNETES := $(VENV)/kubernetes
 SUDO = $(if $(filter 0,$(shell id -u)),,sudo)
 
-.PHONY: demo test test-clusters lint benchmark
+.PHONY: demo test test-clusters lint docs benchmark
 
 demo: $(VENV)/core.installed
 	$(BIN)/riemdask demo demo
@@ -24,6 +24,11 @@ lint: $(VENV)/dev.installed
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
 	$(BIN)/lint-imports
+
+# Afresh, so that no page is left over and every warning shows.
+docs: $(VENV)/dev.installed
+	rm -rf build/manual docs/generated
+	$(BIN)/python -m sphinx --quiet --fail-on-warning --conf-dir docs . build/manual
 
 # A peer's best settings include the BLAS kernels that suit the processor.
 benchmark: $(VENV)/dev.installed
