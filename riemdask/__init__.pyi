@@ -8,6 +8,8 @@ from .datasets.mixing import simulate_cohort as simulate_cohort
 from .datasets.mixing import simulate_shift as simulate_shift
 from .datasets.mixing import simulate_sites as simulate_sites
 from .datasets.parcels import simulate_parcels as simulate_parcels
+from .datasets.radar import simulate_radar as simulate_radar
+from .datasets.rhythms import simulate_eeg_power as simulate_eeg_power
 from .datasets.spectra import simulate_hpca as simulate_hpca
 from .engine.clusters import cluster as cluster
 from .engine.items import as_items as as_items
@@ -41,6 +43,7 @@ from .geometry.subspaces import TexturedSubspaces as TexturedSubspaces
 from .geometry.wasserstein import Wasserstein as Wasserstein
 from .imagery.assessment import Assessment as Assessment
 from .imagery.assessment import assess as assess
+from .imagery.components import principal_components as principal_components
 from .imagery.cube import open_cube as open_cube
 from .imagery.map_files import open_map as open_map
 from .imagery.maps import write_map as write_map

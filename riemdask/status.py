@@ -1,9 +1,10 @@
 """Why an item has no answer, and how many have none."""
 
+import functools
 import warnings
 from dataclasses import dataclass
 from enum import IntEnum
-from pathlib import Path
+from importlib.util import find_spec
 from typing import Self
 
 import numpy as np
@@ -41,6 +42,13 @@ _CAUSES = {
 }
 
 
+@functools.cache
+def _between_us_and_the_caller() -> tuple[str, ...]:
+    """Past these files, a Pipeline's steps warn from one line, and Python drops the repeats."""
+    specs = filter(None, map(find_spec, ["riemdask", "sklearn", "joblib", "contextlib"]))
+    return tuple(str(spec.origin).removesuffix(".py").removesuffix("__init__") for spec in specs)
+
+
 @dataclass(frozen=True)
 class Tally:
     """The number of items with each status. Tallies add up."""
@@ -73,8 +81,7 @@ class Tally:
         """Tell the caller of the bad items, if there are any."""
         if self.bad:
             message = f"{self.bad:,} of {self.total:,} items {consequence}: {self.causes()}."
-            package = str(Path(__file__).parent)
-            warnings.warn(message, BadItemsWarning, skip_file_prefixes=(package,))
+            warnings.warn(message, BadItemsWarning, skip_file_prefixes=_between_us_and_the_caller())
 
     def require_some(self) -> None:
         """Raise if no item is good."""

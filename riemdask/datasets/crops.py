@@ -2,20 +2,14 @@
 
 from dataclasses import dataclass
 from functools import cached_property
-from typing import Any, NamedTuple
+from typing import Any
 
-import dask.array as da
 import numpy as np
-import xarray as xr
-from affine import Affine
-from odc.geo.geobox import GeoBox
 from scipy.special import expit, ndtri
 
 from riemdask.arrays import Array
-from riemdask.engine.reduction import uniform
+from riemdask.datasets.landscape import Landscape, Region
 from riemdask.errors import InputError
-from riemdask.imagery.grid import grid_coords
-from riemdask.imagery.source import Source
 
 # Plausible reflectances (× 10 000) of soil, green leaves and straw.
 BANDS = {
@@ -33,19 +27,7 @@ CROPS = {
     "rapeseed": (0.13, 0.50, 0.35, 0.90), "sunflower": (0.44, 0.70, 0.02, 0.75),
     "wheat": (0.22, 0.53, 0.15, 0.90),
 }  # fmt: skip
-_FIELD, _CLOUD, _POOL = 22, 60, 2048
-_ROW = 2**24
-
-
-class Region(NamedTuple):
-    """A simulated region. All three arrays are lazy."""
-
-    cube: xr.DataArray
-    """(time, band, y, x), NaN under clouds."""
-    truth: xr.DataArray
-    """(y, x): each pixel's place in the attribute `classes`."""
-    fields: xr.DataArray
-    """(y, x): a number per field."""
+_CLOUD, _POOL = 60, 2048
 
 
 def simulate_crops(
@@ -62,63 +44,30 @@ def simulate_crops(
     A pixel depends on its position and the seed alone, so a larger region extends a smaller one
     and tiles change nothing. The values are made up: accuracies on them say nothing of real ones.
     """
-    if not (
-        1 <= n_bands <= len(BANDS) and n_dates >= 1 and 0 < min(shape) <= max(shape) < _ROW / 4
-    ):
-        raise InputError(f"Simulate 1 to {len(BANDS)} bands, on at least one date and one pixel.")
-    size = (tile, tile) if isinstance(tile, int) else tile
-    source = Simulator((n_dates, n_bands, *shape), cloud_cover, seed, size)
-    grid = grid_coords(GeoBox(shape, Affine(10, 0, 200_000, 0, -10, 6_850_000), "EPSG:2154"))
+    if not (1 <= n_bands <= len(BANDS) and n_dates >= 1):
+        raise InputError(f"Simulate 1 to {len(BANDS)} bands, on at least one date.")
+    source = Simulator((n_dates, n_bands, *shape), cloud_cover, seed=seed, tile=tile)
     dates = np.datetime64("2023-01-01", "ns") + (365 * source.times).astype("timedelta64[D]")
-    cube = source.cube({"time": dates, "band": list(BANDS)[:n_bands], **grid})
-    rows, columns = (da.arange(sum(chunks), chunks=(chunks,)) for chunks in cube.data.chunks[2:])
-    fields = da.blockwise(
-        source.fields, "yx", rows, "y", columns, "x", dtype=np.int64, align_arrays=False
-    )
-    truth = fields.map_blocks(source.crops, dtype=np.uint8)
-    return Region(
-        cube,
-        xr.DataArray(truth, grid, ("y", "x"), "truth", {"classes": list(CROPS), "nodata": 255}),
-        xr.DataArray(fields, grid, ("y", "x"), "fields"),
-    )
+    return source.region({"time": dates, "band": list(BANDS)[:n_bands]})
 
 
 @dataclass(eq=False)
-class Simulator(Source):
-    shape: tuple[int, int, int, int]
+class Simulator(Landscape):
     cloud_cover: float
-    seed: int
-    tile: tuple[int, ...] | None
 
+    classes = tuple(CROPS)
     dtype = np.dtype(np.int16)
     nodata = -9999.0
-    block = (64, 64)
 
     @property
     def times(self) -> Array:
         return (np.arange(self.shape[0]) + 0.5) / self.shape[0]
 
-    def _uniform(self, index: Array, stream: int) -> Array:
-        return uniform(index, self.seed * 100_003 + stream)
-
-    def fields(self, rows: Array, columns: Array) -> Array:
-        """Slanted strips, each cut into fields of its own length."""
-        along = (0.96 * columns + 0.28 * rows[:, None]) / _FIELD
-        across = (0.96 * rows[:, None] - 0.28 * columns) / _FIELD + 0.3 * np.sin(along / 3)
-        strip = np.floor(across + 0.35 * np.sin(1.7 * across)).astype(np.int64) + _ROW
-        length = 0.6 + 1.6 * self._uniform(strip, 0)
-        field = (along / length + self._uniform(strip, 1)).astype(np.int64)
-        numbers: Array = strip * _ROW + field
-        return numbers
-
-    def crops(self, fields: Array) -> Array:
-        return (self._uniform(fields, 2) * len(CROPS)).astype(np.uint8)
-
     def read(self, rows: slice, columns: slice) -> Array:
         y, x = np.arange(rows.start, rows.stop), np.arange(columns.start, columns.stop)
         fields, owners = np.unique(self.fields(y, x), return_inverse=True)
         curves = self.curves(fields)
-        pixels = y[:, None] * _ROW + x
+        pixels = self.pixels(y, x)
         draws = [(self._uniform(pixels, stream) * _POOL).astype(np.intp) for stream in (3, 4)]
         tile = np.empty((*self.shape[:2], len(y), len(x)), self.dtype)
         for date, scene in enumerate(tile):
@@ -130,7 +79,7 @@ class Simulator(Source):
 
     def curves(self, fields: Array) -> Array:
         """The spectrum of each field on each date, (time, band, field)."""
-        rise, fall, low, high = np.array(list(CROPS.values()))[self.crops(fields)].T
+        rise, fall, low, high = np.array(list(CROPS.values()))[self.codes(fields)].T
         early, late, vigour, wet = (ndtri(self._uniform(fields, n)) for n in range(5, 9))
         grown = expit((self.times[:, None] - rise - 0.012 * early) / 0.025)
         ripe = expit((self.times[:, None] - fall - 0.012 * late) / 0.02)
@@ -156,7 +105,7 @@ class Simulator(Source):
     def _clouds(self, date: int, y: Array, x: Array) -> Array:
         """Smooth noise on a coarse lattice, cut at a level that changes from date to date."""
         (top, down), (left, right) = np.divmod(y / _CLOUD, 1), np.divmod(x / _CLOUD, 1)
-        nodes = np.arange(top[0], top[-1] + 2)[:, None] * _ROW + np.arange(left[0], left[-1] + 2)
+        nodes = self.pixels(np.arange(top[0], top[-1] + 2), np.arange(left[0], left[-1] + 2))
         lattice = self._uniform(nodes.astype(np.int64), 100 + date).astype(np.float32)
         i, j = (top - top[0]).astype(int), (left - left[0]).astype(int)
         down, right = down.astype(np.float32)[:, None], right.astype(np.float32)

@@ -22,7 +22,7 @@ def simulate_parcels(
     """
     if not (1 <= n_bands <= len(BANDS) and n_dates >= 1 and 1 <= n_parcels <= 10**8):
         raise InputError(f"Simulate 1 to 10⁸ parcels of 1 to {len(BANDS)} bands, on some dates.")
-    simulator = Simulator((n_dates, n_bands, 1, n_parcels), 0.0, seed, None)
+    simulator = Simulator((n_dates, n_bands, 1, n_parcels), 0.0, seed=seed)
     parcels = da.arange(n_parcels, chunks=_CHUNK)
     values = parcels.map_blocks(
         _series,
@@ -31,7 +31,7 @@ def simulate_parcels(
         chunks=(parcels.chunks[0], n_bands, n_dates),
         meta=np.empty((0, 0, 0), np.float32),
     )
-    labels = np.array(list(CROPS))[simulator.crops(np.arange(n_parcels))]
+    labels = np.array(list(CROPS))[simulator.codes(np.arange(n_parcels))]
     coords = {"label": ("item", labels), "band": list(BANDS)[:n_bands]}
     return xr.DataArray(values, dims=("item", "band", "time"), coords=coords, name="parcels")
 

@@ -3,6 +3,7 @@
 import sys
 import threading
 import uuid
+import warnings
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from functools import partial
 from typing import Any
@@ -16,9 +17,13 @@ from dask.core import flatten
 from dask.highlevelgraph import HighLevelGraph
 from dask.task_spec import Task, TaskRef
 from dask.utils import ensure_dict
-from tqdm.auto import tqdm
+from tqdm import TqdmWarning
 
 from riemdask.arrays import Array
+
+# A notebook without ipywidgets gets bars of text, which deserves no warning.
+with warnings.catch_warnings(action="ignore", category=TqdmWarning):
+    from tqdm.auto import tqdm
 
 type Window = tuple[slice, ...]
 
@@ -40,7 +45,8 @@ def trusted_client() -> Any:
 
 def progress(total: int, description: str | None, done: int = 0) -> Any:
     """A bar for work that lasts and has a description, in terminals and notebooks only."""
-    disable = not description or (False if "ipykernel" in sys.modules else None)
+    wanted = description and dask.config.get("riemdask.progress", True)
+    disable = not wanted or (False if "ipykernel" in sys.modules else None)
     options = {"unit": "task", "delay": 1, "leave": False, "disable": disable}
     return tqdm(total=total, initial=done, desc=description, **options)
 

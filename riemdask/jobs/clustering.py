@@ -7,19 +7,17 @@ import numpy as np
 import xarray as xr
 from sklearn.pipeline import make_pipeline
 
-from riemdask.engine.block import Block
-from riemdask.engine.frame import Frame
 from riemdask.engine.reduction import uniform
 from riemdask.features.base import Descriptor, require
 from riemdask.features.covariance import Covariance
 from riemdask.features.subspace import HeteroscedasticPCA
+from riemdask.imagery.components import principal_components
 from riemdask.imagery.polarimetry import Multilook, holds_matrices
 from riemdask.imagery.predict import predict_map
 from riemdask.imagery.samples import extract_samples
 from riemdask.imagery.source import tiled
 from riemdask.imagery.windows import Window
 from riemdask.learn.kmeans import KMeans
-from riemdask.stats.moments import Moments
 
 _MOST_BANDS, _COMPONENTS = 16, 8
 
@@ -45,7 +43,7 @@ def cluster_map(
             plain and not components, "These pixels are matrices: give no estimator or components."
         )
     if components or (bands > _MOST_BANDS and not rank):
-        cube = _principal_components(cube, bands := min(components or _COMPONENTS, bands))
+        cube = principal_components(cube, bands := min(components or _COMPONENTS, bands))
     if window is None:
         wanted = 8 * rank if rank else 3 * bands
         window = 1 if dates >= wanted else max(3, int((wanted / dates) ** 0.5) + 1 | 1)
@@ -61,19 +59,3 @@ def cluster_map(
 
 def _keys(rows: Any, columns: Any) -> Any:
     return uniform(rows[:, None] * 2**32 + columns, 0)
-
-
-def _spectra(block: Block) -> Moments:
-    spectra = block.values[np.isfinite(block.values).all(axis=1)]
-    return Moments.of(spectra, np.ones(len(spectra)))
-
-
-def _principal_components(cube: xr.DataArray, count: int) -> xr.DataArray:
-    require(cube.dtype.kind != "c", "Principal components need real values. Choose fewer bands.")
-    cube = cube.chunk(band=-1)
-    moments = Frame.of(cube, ("band",)).collect().reduce(_spectra, "components")
-    require(moments.weight > 1, "The cube has no valid pixels. Check the masks and the nodata.")
-    axes = np.linalg.eigh(moments.covariance)[1][:, : -count - 1 : -1]
-    centred = cube - xr.DataArray(moments.mean, dims="band")
-    scores: xr.DataArray = xr.dot(centred, xr.DataArray(axes, dims=("band", "pc")), dim="band")
-    return scores.rename(pc="band")

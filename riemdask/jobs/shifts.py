@@ -14,11 +14,11 @@ import scipy.linalg
 import xarray as xr
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import FunctionTransformer
-from tqdm.auto import tqdm
 
 from riemdask.arrays import AnyArray, Array
 from riemdask.datasets.breizhcrops import REGIONS, open_breizhcrops
 from riemdask.datasets.parcels import simulate_parcels
+from riemdask.engine.execution import progress
 from riemdask.engine.reduction import uniform
 from riemdask.errors import BadItemsWarning
 from riemdask.features.base import require
@@ -85,10 +85,14 @@ def shift_accuracies(
     tested, truth = test.chunk(item=_CHUNK).data.persist() - centre, test["label"].to_numpy()
     scores: list[list[Array]] = []
     changes = list(_changes(len(centre), seed))
-    with warnings.catch_warnings(action="ignore", category=BadItemsWarning):
-        for change in tqdm(changes, "testing", leave=False, delay=1, disable=None):
+    with (
+        warnings.catch_warnings(action="ignore", category=BadItemsWarning),
+        progress(len(changes), "testing") as bar,
+    ):
+        for change in changes:
             changed = tested.map_blocks(change, dtype=float)
             scores.append([np.mean(m.predict(changed).compute() == truth) for m in models.values()])
+            bar.update()
     coords = {"change": ["mean", "rotation"], "size": SIZES, "classifier": list(models)}
     return xr.DataArray(np.reshape(scores, (2, len(SIZES), -1)), coords, list(coords), "accuracy")
 

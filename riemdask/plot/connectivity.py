@@ -11,6 +11,7 @@ from riemdask.arrays import Array
 from riemdask.connectivity.stability import StabilitySelection
 from riemdask.connectivity.validation import MODEL, TRAINING_MEAN, Validation
 from riemdask.features.base import require
+from riemdask.plot.figure import Picture
 
 _MOST_LABELS = 40
 _RED, _BLUE, _GREY = "#b2182b", "#2166ac", "#8c959f"
@@ -39,7 +40,7 @@ def plot_connectivity(validation: Validation, subject: str | int | None = None) 
     matrices = np.array([stack[n] for stack in panels.values()])
     matrices[:, *np.diag_indices(len(regions))] = np.nan
     limit = np.nanmax(abs(matrices))
-    figure = Figure(figsize=(12.5, 4.6), layout="compressed")
+    figure = Picture(figsize=(12.5, 4.6), layout="compressed")
     every = figure.subplots(1, 3)
     for axes, title, matrix in zip(every, panels, matrices, strict=True):
         shown = axes.imshow(matrix, "RdBu_r", vmin=-limit, vmax=limit, interpolation="nearest")
@@ -57,7 +58,7 @@ def plot_connectivity(validation: Validation, subject: str | int | None = None) 
 def plot_connectivity_scores(validation: Validation) -> Figure:
     """Each held-out subject's scores and their mean, for the model and each baseline."""
     predictors = validation.scores["predictor"].values.tolist()
-    figure = Figure(figsize=(12.5, 3.6), layout="constrained")
+    figure = Picture(figsize=(12.5, 3.6), layout="constrained")
     panels = figure.subplots(1, len(_SCORES), sharey=True)
     offsets = np.linspace(-0.2, 0.2, validation.scores.sizes["subject"])
     for axes, (score, title) in zip(panels, _SCORES.items(), strict=True):
@@ -86,7 +87,7 @@ def plot_stable_connections(selection: StabilitySelection) -> Figure:
     regions, lasso, (first, second) = selection.regions_, selection.lasso_, selection.connections_.T
     highest = np.full((len(regions), len(regions)), np.nan)
     highest[first, second] = highest[second, first] = lasso.counts_.max(axis=0) / lasso.n_fits_
-    figure = Figure(figsize=(12.5, 6), layout="constrained")
+    figure = Picture(figsize=(12.5, 6), layout="constrained")
     matrix, ring = figure.subplots(1, 2)
     shown = matrix.imshow(highest, "viridis", vmin=0, vmax=1, interpolation="nearest")
     matrix.set_title("Highest probability of each structural connection", fontsize=11)

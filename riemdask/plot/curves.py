@@ -6,11 +6,12 @@ import xarray as xr
 from matplotlib.figure import Figure
 
 from riemdask.optimize.descent import Descent
+from riemdask.plot.figure import Picture
 
 
 def plot_descents(descents: Mapping[str, Descent]) -> Figure:
     """The cost above the least one found, and the gradient norm, at each iteration."""
-    figure = Figure(figsize=(9, 3.6), layout="constrained")
+    figure = Picture(figsize=(9, 3.6), layout="constrained")
     costs, norms = figure.subplots(1, 2)
     least = min(descent.costs.min() for descent in descents.values())
     for name, descent in descents.items():
@@ -25,7 +26,7 @@ def plot_descents(descents: Mapping[str, Descent]) -> Figure:
 
 def plot_shifts(accuracies: xr.DataArray, title: str) -> Figure:
     """Accuracies (change, size, classifier): a panel for each change, a curve per classifier."""
-    figure = Figure(figsize=(10, 3.8), layout="constrained")
+    figure = Picture(figsize=(10, 3.8), layout="constrained")
     panels = figure.subplots(1, accuracies.sizes["change"], sharey=True, squeeze=False)[0]
     for axes, curves in zip(panels, accuracies, strict=True):
         lines = axes.semilogx(curves["size"], curves, marker="o", markersize=3)

@@ -8,6 +8,8 @@ import numpy as np
 import xarray as xr
 from matplotlib.figure import Figure
 
+from riemdask.plot.figure import Picture
+
 
 def plain(*parts: Any) -> str:
     """Names as text that Matplotlib takes for no formula."""
@@ -18,7 +20,7 @@ def panels(
     rows: int, columns: int, size: tuple[float, float], **sharing: Any
 ) -> tuple[Figure, Any]:
     """A figure, and its grid of axes of about `size` inches each."""
-    figure = Figure(figsize=(size[0] * columns + 1.2, size[1] * rows + 0.6), layout="constrained")
+    figure = Picture(figsize=(size[0] * columns + 1.2, size[1] * rows + 0.6), layout="constrained")
     return figure, figure.subplots(rows, columns, squeeze=False, **sharing)
 
 

@@ -15,6 +15,7 @@ from riemdask.errors import InputError
 from riemdask.imagery.cogs import class_colours
 from riemdask.imagery.grid import grid_of
 from riemdask.imagery.map_files import open_map
+from riemdask.plot.figure import Picture
 from riemdask.storage.atomic import Location, redacted, staged
 
 _LARGEST_SIDE = 1200
@@ -55,7 +56,7 @@ def plot_map(result: xr.Dataset | Location) -> Figure:
 def plot_maps(panels: Mapping[str, Array | None], classes: Sequence[Any]) -> Figure:
     """Maps of class codes (y, x) side by side under their titles; white where there is no class."""
     colours = np.array([*class_colours(len(classes)), (255, 255, 255)], np.uint8)
-    figure = Figure(figsize=(4.2 * len(panels) + 1.4, 4.5), layout="constrained")
+    figure = Picture(figsize=(4.2 * len(panels) + 1.4, 4.5), layout="constrained")
     for n, (title, codes) in enumerate(panels.items()):
         axes = figure.add_subplot(1, len(panels), n + 1)
         if codes is not None:

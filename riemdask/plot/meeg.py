@@ -8,6 +8,7 @@ from matplotlib.figure import Figure
 from riemdask.features.base import require
 from riemdask.meeg.evaluation import ALL, Evaluation
 from riemdask.meeg.topography import patterns
+from riemdask.plot.figure import Picture
 from riemdask.plot.scalp import draw_scalp
 
 _MOST_NAMED, _MOST_BANDS = 40, 12
@@ -21,7 +22,7 @@ def plot_evaluation(evaluation: Evaluation) -> Figure:
     pooled, table = table.loc[ALL], table.drop(index=ALL)
     if len(table) > _MOST_NAMED:
         table = table.sort_values(evaluation.contenders[0])
-    figure = Figure(figsize=(8 if evaluation.classifies else 11, 4.2), layout="constrained")
+    figure = Picture(figsize=(8 if evaluation.classifies else 11, 4.2), layout="constrained")
     axes, *beside = figure.subplots(1, 2 - evaluation.classifies, squeeze=False)[0]
     for (name, scores), marker in zip(table.items(), "os^", strict=False):
         style = {"color": _COLOURS[name], "label": f"{name}: {pooled[name]:.3g}"}
@@ -52,7 +53,7 @@ def plot_patterns(model: Any, info: Any = None, n_components: int = 4) -> Figure
     kinds = found["kind"].to_numpy() if "kind" in found.coords else np.zeros(len(names))
     drawn = kinds == ("mag" if "mag" in kinds.tolist() else kinds[0])
     bands, count = found.shape[:2]
-    figure = Figure(figsize=(2 * count + 0.4, 2 * bands), layout="constrained")
+    figure = Picture(figsize=(2 * count + 0.4, 2 * bands), layout="constrained")
     for band, row in zip(found, figure.subplots(bands, count, squeeze=False), strict=True):
         for pattern, axes in zip(band, row, strict=True):
             draw_scalp(axes, pattern.to_numpy()[drawn], names[drawn].tolist(), info)

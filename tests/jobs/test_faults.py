@@ -37,7 +37,7 @@ class Flaky(Simulator):
 @pytest.fixture
 def flaky(region, tmp_path, monkeypatch):
     monkeypatch.setattr(tiles, "_BATCH_SIDE", 2)
-    source = Flaky(region.cube.shape, 0.25, 0, (32, 32))
+    source = Flaky(region.cube.shape, 0.25, seed=0, tile=32)
     source.folder = tmp_path / "faults"
     source.folder.mkdir()
     return source.cube(dict(region.cube.coords)), source.folder
