@@ -184,7 +184,7 @@ def lay_out(name, store):
 
 
 def write_stac_api(folder, url):
-    """An API that answers any search with simulated scenes of Brittany, named as in Earth Search."""
+    """An API that answers any search with simulated scenes, laid out as in Earth Search."""
     box, corner = [-2.91, 48.04, -2.86, 48.08], Affine(10, 0, 506_400, 0, -10, 5_325_600)
     common = {"driver": "COG", "crs": "EPSG:32630", "transform": corner}
     bands = ["blue", "green", "red", "nir", "swir16", "swir22"]
