@@ -41,6 +41,8 @@ def is_hidden(app: Sphinx, what: str, name: str, member: Any, skip: bool, _: Any
 
 def keep_formulas(app: Sphinx, what: str, name: str, obj: Any, _: Any, lines: list[str]) -> None:
     """In running text, |x| is an absolute value, and coef_ is no link. Blocks stay as they are."""
+    if what == "method" and any("array-like" in line for line in lines):
+        lines.clear()  # Inherited from scikit-learn, whose shapes are not ours.
     block_indent = None
     for n, line in enumerate(lines):
         indent = len(line) - len(line.lstrip())
