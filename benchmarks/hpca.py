@@ -112,7 +112,9 @@ def plain_power(paths, regions, rate=500, seconds=60):
         raw = mne.io.read_raw_edf(path, verbose="error")
         segments = raw.get_data(stop=rate * seconds).reshape(-1, seconds, rate) * 1e6
         spectra = fft.rfft((segments - segments.mean(axis=2, keepdims=True)) * taper)[..., 1:43]
-        near = sliding_window_view(spectra, 5, axis=2) * (2 * weights / rate / (taper @ taper)) ** 0.5
+        near = (
+            sliding_window_view(spectra, 5, axis=2) * (2 * weights / rate / (taper @ taper)) ** 0.5
+        )
         names = [name.removeprefix("EEG ") for name in raw.ch_names]
         for members in regions:
             rows = np.moveaxis(near[list(map(names.index, members.split(",")))], 0, 2)

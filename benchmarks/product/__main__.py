@@ -53,7 +53,7 @@ def measure(feature):
         f"{two_digits(on_small[name])} / {two_digits(on_large[name])}" if name in on_small else ""
         for name in INTERFACES
     )
-    sizes = f"{small:,} / {large:,} {feature.unit}".replace(",", " ")
+    sizes = f"{small:,} / {large:,}".replace(",", " ") + f" {feature.unit}"
     growth = two_digits(seconds[first] / tenth)
     row(feature.name, sizes, feature.peer, *ratios, two_digits(seconds[first]), peak, growth)
 

@@ -27,7 +27,9 @@ def simulated(count):
 
 def write_cohort(count):
     options = f"--subjects={count}", f"--regions={REGIONS}", f"--times={TIMES}", "--seed=7"
-    run_python("from riemdask.cli.main import main; main()", "connectivity", "simulate", "cohort", *options)
+    run_python(
+        "from riemdask.cli.main import main; main()", "connectivity", "simulate", "cohort", *options
+    )
 
 
 def on_subjects(work, peer, *arrays, **options):
@@ -43,12 +45,13 @@ def reading(count):
 
     def peer():
         structure, series = (sorted(Path(folder).iterdir()) for folder in FILES[:2])
-        load = lambda path: np.load(path) if path.suffix == ".npy" else np.loadtxt(path, delimiter=",")  # noqa: E731
-        return list(map(load, structure)), [np.corrcoef(load(path)) for path in series]
+        load = partial(np.loadtxt, delimiter=",")
+        return list(map(load, structure)), [np.corrcoef(load(path).T) for path in series]
 
     def work():
         cohort = connectivity.read_cohort(*FILES[:2])
-        return connectivity.structural_support(cohort.structure), connectivity.correlations(cohort.series)
+        connectivity.structural_support(cohort.structure)
+        return connectivity.correlations(cohort.series)
 
     return Ways(peer, work)
 
@@ -92,7 +95,9 @@ def graphical(count):
         return connectivity.Interactions(cohort.support).fit_transform(precisions)
 
     def peer(series):
-        return [np.linalg.cholesky(plain_precision(np.corrcoef(x), cohort.support)) for x in series[:10]]
+        return [
+            np.linalg.cholesky(plain_precision(np.corrcoef(x), cohort.support)) for x in series[:10]
+        ]
 
     return on_subjects(work, peer, cohort.series, share=10 / count)
 
@@ -130,7 +135,9 @@ def whole(work, peer, repeats, count, command):
     targets = connectivity.Interactions(cohort.support).fit_transform(precisions)
     done = PEER_TARGETS if peer is plain_lassos else min(10 * PEER_TARGETS, targets.shape[1])
     options = {"share": done / targets.shape[1] / repeats, "command": ["connectivity", *command]}
-    return on_subjects(work, lambda *_: peer(x, targets), cohort.structure, cohort.series, **options)
+    return on_subjects(
+        work, lambda *_: peer(x, targets), cohort.structure, cohort.series, **options
+    )
 
 
 MODEL = connectivity.StructureToFunction("bonferroni")

@@ -30,7 +30,8 @@ for method, peer, large, peer_items, same, options in [
     ("ledoit_wolf", "lwf", 200_000, 500, 1e-12, {}),
     ("tyler", "tyl", 20_000, 200, 1e-6, TIGHT),
     ("student", "stu", 20_000, 200, 1e-6, TIGHT),
-    ("huber", "hub", 20_000, 200, None, TIGHT),
+    # pyRiemann's Huber estimate has no fixed point here, so it keeps its own limit of 50 steps.
+    ("huber", "hub", 20_000, 200, None, {}),
 ]:
     feature(f"`Covariance`, {method}", SERIES, "pyRiemann", (100, large))(
         partial(covariance, method, peer, peer_items, same, **options)

@@ -33,7 +33,9 @@ def distances(metric, shape, count):
 
 def tangents(metric, shape, count):
     points = matrices(count, *shape)
-    work, peer = (kind(metric).fit(points[:50]).transform for kind in (rd.TangentSpace, TangentSpace))
+    work, peer = (
+        kind(metric).fit(points[:50]).transform for kind in (rd.TangentSpace, TangentSpace)
+    )
     return on_arrays(work, in_batches(peer), points, max(100, count // 5))
 
 

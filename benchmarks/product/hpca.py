@@ -53,14 +53,18 @@ def spectra(count):
 def fitting(count):
     power = simulated(count)
     groups = power.group.values
-    return on_power(lambda x: rd.hpca.HybridPCA().fit(x, groups), lambda: plain_components(power.values), power)
+    return on_power(
+        lambda x: rd.hpca.HybridPCA().fit(x, groups), lambda: plain_components(power.values), power
+    )
 
 
 @feature("`HybridPCA`, transform", CUBES, "unsmoothed components", (20, 2000))
 def scoring(count):
     power = simulated(count)
     model = rd.hpca.HybridPCA().fit(power)
-    ways = on_power(lambda x: model.transform(x).compute(), lambda: plain_components(power.values), power)
+    ways = on_power(
+        lambda x: model.transform(x).compute(), lambda: plain_components(power.values), power
+    )
     ways.numpy = None
     return ways
 
@@ -68,7 +72,9 @@ def scoring(count):
 @feature("`HybridPCA`, test", CUBES, "unsmoothed permutations", (20, 2000))
 def testing(count):
     power = simulated(count)
-    return Ways(lambda: plain_permutations(power.values), xarray=rd.hpca.HybridPCA().fit(power).test)
+    return Ways(
+        lambda: plain_permutations(power.values), xarray=rd.hpca.HybridPCA().fit(power).test
+    )
 
 
 @feature("`HybridPCA`, icc", "subjects of 2 × 9 × 37", "one fit per resample", (20, 200))
@@ -76,7 +82,9 @@ def interval(count):
     power = simulated(count, "multilevel")
     model = rd.hpca.HybridPCA().fit(power)
     return Ways(
-        lambda: rd.hpca.HybridPCA().fit(power), xarray=lambda: model.icc(n_resamples=199), share=1 / 199
+        lambda: rd.hpca.HybridPCA().fit(power),
+        xarray=lambda: model.icc(n_resamples=199),
+        share=1 / 199,
     )
 
 

@@ -49,7 +49,10 @@ def ingest(pixels):
     scenes.paths  # noqa: B018
 
     def peer():
-        options = {"chunks": (DATES, BANDS, 256, 256), "compressors": zarr.codecs.BloscCodec(cname="lz4")}
+        options = {
+            "chunks": (DATES, BANDS, 256, 256),
+            "compressors": zarr.codecs.BloscCodec(cname="lz4"),
+        }
         zarr.create_array("peer.zarr", data=scenes.stack(), overwrite=True, **options)
 
     work = partial(rd.write_cube, path="ours.zarr", overwrite=True)
@@ -60,7 +63,9 @@ def ingest(pixels):
 def samples(pixels):
     scenes = Scenes(pixels)
     work = partial(rd.extract_samples, labels=scenes.fields, label="crop")
-    return on_cubes(work, lambda: series(stored(scenes))[scenes.burnt("code").ravel() >= 0], scenes.store)
+    return on_cubes(
+        work, lambda: series(stored(scenes))[scenes.burnt("code").ravel() >= 0], scenes.store
+    )
 
 
 @feature("`read_samples`", f"series of {BANDS} × {DATES}", "pandas", (200, 20_000))
@@ -74,7 +79,9 @@ def tables(count):
     )
 
     def peer():
-        table = pd.read_csv("series.csv", parse_dates=["date"], index_col=["sample", "label", "date"])
+        table = pd.read_csv(
+            "series.csv", parse_dates=["date"], index_col=["sample", "label", "date"]
+        )
         return table.unstack("date").to_numpy()
 
     return Ways(peer, xarray=partial(rd.read_samples, "series.csv"))
@@ -259,7 +266,9 @@ def assessment(pixels):
 def plain_means(scenes):
     """(time, band, field), as two sparse products."""
     numbers, stack = scenes.burnt("index").ravel(), stored(scenes).reshape(DATES, BANDS, -1)
-    members = sparse.csc_array((np.ones(len(numbers), np.float32), (np.arange(len(numbers)), numbers)))
+    members = sparse.csc_array(
+        (np.ones(len(numbers), np.float32), (np.arange(len(numbers)), numbers))
+    )
     means = [np.where(valid := x != NODATA, x, 0) @ members / (valid[:1] @ members) for x in stack]
     return np.nan_to_num(means, nan=NODATA)
 
@@ -311,7 +320,9 @@ def job(pixels):
         return confusion_matrix(truth, labels)
 
     # Without its record, a job does every step again.
-    return Ways(peer, command=["run", "job.toml"], before=partial(Path(".job.toml.done").unlink, True))
+    return Ways(
+        peer, command=["run", "job.toml"], before=partial(Path(".job.toml.done").unlink, True)
+    )
 
 
 @feature("`open_breizhcrops`", "parcels", "h5py", (100, 10_000))

@@ -6,7 +6,14 @@ from pathlib import Path
 from unittest.mock import patch
 
 import numpy as np
-from pyriemann import classification, clustering, estimation, preprocessing, spatialfilters, transfer
+from pyriemann import (
+    classification,
+    clustering,
+    estimation,
+    preprocessing,
+    spatialfilters,
+    transfer,
+)
 from pyriemann.tangentspace import TangentSpace
 from scipy.linalg import orthogonal_procrustes
 from sklearn import discriminant_analysis, kernel_approximation, linear_model
@@ -103,7 +110,9 @@ def rotation(count):
 
     def peer():
         x, y = transfer.encode_domains(points, classes(count), sites)
-        x = transfer.TLScale("", 1.0, True).fit_transform(transfer.TLCenter("").fit_transform(x, y), y)
+        x = transfer.TLScale("", 1.0, True).fit_transform(
+            transfer.TLCenter("").fit_transform(x, y), y
+        )
         source, target = np.split(TangentSpace().transform(x), 2)
         return TangentSpace().inverse_transform(target @ orthogonal_procrustes(target, source)[0])
 

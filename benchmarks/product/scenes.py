@@ -68,7 +68,9 @@ class Scenes:
     def write_cog(self, *layers):
         options = {"crs": str(self.grid.crs), "transform": self.grid.transform, "dtype": "uint8"}
         options |= {"compress": "deflate", "overview_resampling": "mode"}
-        with rasterio.open("peer.tif", "w", "COG", *self.shape[::-1], len(layers), **options) as cog:
+        with rasterio.open(
+            "peer.tif", "w", "COG", *self.shape[::-1], len(layers), **options
+        ) as cog:
             cog.write(np.reshape(layers, (-1, *self.shape)).astype(np.uint8))
 
 

@@ -11,8 +11,8 @@ from riemdask.engine.frame import Frame
 from riemdask.engine.reduction import Sample
 from riemdask.features.base import Transformer, flag_other_units, require
 from riemdask.features.season import Coverage, Season, even_positions
+from riemdask.geometry.moments import Moments
 from riemdask.kernels.seasonal import seasonal_matrices
-from riemdask.stats.moments import Moments
 from riemdask.status import Status, Tally
 
 _SAMPLE = 2048

@@ -4,6 +4,7 @@ import numpy as np
 
 from riemdask.arrays import Array
 from riemdask.errors import InputError
+from riemdask.geometry.secants import Secants
 from riemdask.geometry.space import Space, Sums, are_finite, squared_norms
 from riemdask.kernels import spectral
 from riemdask.kernels.hermitian import adjoint
@@ -34,7 +35,7 @@ class Grassmann(Space):
     def log(self, points: Array, base: Array) -> Array:
         inside = self.contains(points)[:, None, None]
         points = np.where(inside, points, base).astype(np.result_type(points, base, float))
-        left, cosines, right = np.linalg.svd(adjoint(points) @ base)
+        left, cosines, right = spectral.svd(adjoint(points) @ base)
         principal = points @ left
         normal = principal - base @ (adjoint(base) @ principal)
         sines = np.linalg.norm(normal, axis=1)
@@ -61,8 +62,9 @@ class Grassmann(Space):
             sums = squared_norms(np.arccos(np.sqrt(squares)))
             # Squared cosines resolve neither tiny distances nor angles that are almost right.
             rough = np.flatnonzero((sums < 1e-4) | ((squares < 1e-10) @ np.ones(rank) > 0))
-            own, theirs = np.divmod(rough, len(some))
-            sums[rough] = self.paired_divergence(points[own], some[theirs])
+            if len(rough):
+                own, theirs = np.divmod(rough, len(some))
+                sums[rough] = self.paired_divergence(points[own], some[theirs])
             table[:, start : start + step] = sums.reshape(count, len(some))
         return table
 
@@ -81,14 +83,26 @@ class Grassmann(Space):
         """Each logarithm is (I − BBᴴ) U G for a small G, so their sum is one product."""
         size, rank = centre.shape
         rows = adjoint(in_double(points)).reshape(-1, size)
-        left, cosines, right = np.linalg.svd((rows @ centre).reshape(-1, rank, rank))
+        left, cosines, right = spectral.svd((rows @ centre).reshape(-1, rank, rank))
         angles = np.arccos(cosines.clip(0, 1))
         factors = left * (weights[:, None] / np.sinc(angles / np.pi))[:, None] @ right
         total = adjoint(rows) @ factors.reshape(-1, rank)
         return total - centre @ (adjoint(centre) @ total), weights @ squared_norms(angles)
 
+    def curvature(self, sample: Array, weights: Array, centre: Array) -> Secants:
+        """Scattered subspaces make the cost so flat that gradient steps take dozens of passes."""
+        return Secants()
+
+    def step(self, centre: Array, means: Sums, curvature: Secants) -> Array:
+        direction = curvature.direction(centre, means[0])
+        point: Array = self.exp((direction - centre @ (adjoint(centre) @ direction))[None], centre)[
+            0
+        ]
+        return point
+
     def start(self, points: Array, weights: Array) -> Array:
         """The leading eigenvectors of the mean projector."""
-        columns = np.hstack(list(points * np.sqrt(weights)[:, None, None]))
+        columns = (points * np.sqrt(weights)[:, None, None]).swapaxes(0, 1)
+        columns = columns.reshape(len(columns), -1)
         basis: Array = np.linalg.eigh(columns @ adjoint(columns))[1][:, -points.shape[-1] :]
         return basis

@@ -5,7 +5,9 @@ import numpy as np
 from riemdask.arrays import Array
 from riemdask.errors import InputError
 from riemdask.geometry.space import Assessment, Space, Sums, are_finite, weighted_sum
+from riemdask.kernels import spectral
 from riemdask.kernels.hermitian import adjoint, symmetrize
+from riemdask.points import in_double
 
 
 class LowRankWasserstein(Space):
@@ -25,20 +27,23 @@ class LowRankWasserstein(Space):
         if not (points.shape[1] == points.shape[2] and 0 < self.rank <= points.shape[1]):
             raise InputError(f"Expected square matrices of at least {self.rank} channels.")
 
-    def _factors(self, points: Array) -> Array:
-        values, vectors = np.linalg.eigh(points.astype(np.result_type(points, float)))
-        top = slice(-self.rank, None)
-        factors: Array = vectors[..., top] * np.sqrt(values[..., None, top].clip(0))
-        return factors
+    def _factors(self, values: Array, vectors: Array) -> Array:
+        top = values.argsort(kind="stable")[..., None, -self.rank :]
+        scaled = vectors * np.sqrt(values[..., None, :].clip(0))
+        return np.take_along_axis(scaled, top, axis=-1)
+
+    def _reference(self, base: Array) -> Array:
+        """By LAPACK, whose signs are the coordinates of the tangent vectors."""
+        return self._factors(*np.linalg.eigh(in_double(base)))
 
     def log(self, points: Array, base: Array) -> Array:
-        finite, reference = are_finite(points)[:, None, None], self._factors(base)
-        factors = self._factors(np.where(finite, points, 0))
-        left, _, right = np.linalg.svd(adjoint(factors) @ reference)
+        finite, reference = are_finite(points)[:, None, None], self._reference(base)
+        factors = self._factors(*spectral.eigh(np.where(finite, points, 0)))
+        left, _, right = spectral.svd(adjoint(factors) @ reference)
         return np.where(finite, factors @ (left @ right) - reference, np.nan)
 
     def exp(self, vectors: Array, base: Array) -> Array:
-        factors = self._factors(base) + vectors
+        factors = self._reference(base) + vectors
         return symmetrize(factors @ adjoint(factors))
 
     def start(self, points: Array, weights: Array) -> Array:

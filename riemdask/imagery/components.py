@@ -6,8 +6,8 @@ import xarray as xr
 from riemdask.engine.block import Block
 from riemdask.engine.frame import Frame, nodata_of
 from riemdask.features.base import require
+from riemdask.geometry.moments import Moments
 from riemdask.imagery.source import tiled
-from riemdask.stats.moments import Moments
 
 
 def principal_components(cube: xr.DataArray, n_components: int = 8) -> xr.DataArray:

@@ -62,8 +62,9 @@ def pack(matrices: Array) -> Array:
     The upper triangle row by row, off-diagonal entries times √2: p(p + 1)/2 numbers. For complex
     matrices the imaginary parts above the diagonal follow, which makes p².
     """
-    rows, columns, weights = _upper(matrices.shape[-1])
-    upper: Array = matrices[..., rows, columns] * weights
+    rows, columns, weights = _upper(size := matrices.shape[-1])
+    flat = matrices.reshape(*matrices.shape[:-2], size * size)
+    upper: Array = flat.take(rows * size + columns, axis=-1) * weights
     if np.iscomplexobj(upper):
         return np.concatenate([upper.real, upper.imag[..., rows != columns]], axis=-1)
     return upper

@@ -23,6 +23,7 @@ from riemdask.kernels.triangular import cholesky, singular_below
 
 _LOG, _EXP, _POWER, _VECTORS = range(4)
 _FLOOR = 1e-300
+_SMALLEST_SQUARE = 1e-5
 _NOTHING = np.empty((0, 0))
 
 
@@ -80,6 +81,21 @@ def eigh(matrices: Array, whitener: Array | None = None) -> tuple[Array, Array]:
         rows,
     )
     return values, rows.reshape(matrices.shape).mT
+
+
+def svd(matrices: Array) -> tuple[Array, Array, Array]:
+    """U, s and Vᴴ of finite square matrices, with the singular values in no particular order."""
+    if np.iscomplexobj(matrices) or len(matrices) < WIDTH:
+        return np.linalg.svd(matrices)
+    squares, vectors = eigh(matrices.mT.copy() @ matrices)
+    # Squaring costs the small values their digits, so LAPACK takes over where any is small.
+    floors = _SMALLEST_SQUARE * (squares @ np.ones(squares.shape[1]))[:, None]
+    rough = np.unique(np.nonzero(~(squares > floors))[0])
+    squares[rough] = 1
+    values = np.sqrt(squares)
+    left, right = matrices @ np.ascontiguousarray(vectors) / values[:, None], vectors.mT
+    left[rough], values[rough], right[rough] = np.linalg.svd(matrices[rough])
+    return left, values, right
 
 
 def logm(matrices: Array, whitener: Array | None = None, *, packed: bool = False) -> Array:

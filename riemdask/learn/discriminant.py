@@ -20,8 +20,8 @@ from riemdask.engine.reduction import Sample, uniform
 from riemdask.features.bands import flag_missing
 from riemdask.features.base import require
 from riemdask.features.covariance import oas_shrinkage
+from riemdask.geometry.moments import Moments
 from riemdask.learn.base import Classifier, ClassWeight, OnVectors
-from riemdask.stats.moments import Moments
 from riemdask.stats.screening import encode, usable
 from riemdask.status import Status, Tally
 

@@ -10,10 +10,10 @@ from sklearn.utils.extmath import randomized_svd
 from riemdask.arrays import Array
 from riemdask.engine.block import Block
 from riemdask.features.base import require
+from riemdask.geometry.moments import Moments
 from riemdask.geometry.space import squared_norms
 from riemdask.learn.base import UNFAMILIAR, ClassWeight, best_of
 from riemdask.learn.discriminant import MAX_FEATURES, Discriminant
-from riemdask.stats.moments import Moments
 
 _AXES, _LEARNT_SHARE = 96, 0.7
 _PILOT_LANDMARKS, _GRADIENTS = 256, 1024

@@ -15,8 +15,8 @@ from riemdask.engine.collection import Collection
 from riemdask.engine.scratch import memory_budget
 from riemdask.features.bands import flag_missing
 from riemdask.features.base import require
+from riemdask.geometry.moments import Moments
 from riemdask.learn.base import Classifier, ClassWeight, OnVectors
-from riemdask.stats.moments import Moments
 from riemdask.stats.screening import usable
 from riemdask.status import Tally
 

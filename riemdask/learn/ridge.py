@@ -16,9 +16,9 @@ from riemdask.engine.collection import Collection
 from riemdask.engine.frame import Frame
 from riemdask.features.bands import flag_missing
 from riemdask.features.base import require
+from riemdask.geometry.moments import Moments
 from riemdask.learn.base import OnVectors
 from riemdask.learn.domains import domain_codes
-from riemdask.stats.moments import Moments
 from riemdask.stats.screening import checked_weights, measurements, usable
 from riemdask.status import Tally
 

@@ -1,5 +1,6 @@
 """A cross-spectral matrix per frequency."""
 
+import functools
 import math
 from typing import Any
 
@@ -9,7 +10,8 @@ from scipy.signal import get_window
 
 from riemdask.arrays import Array
 from riemdask.features.base import require
-from riemdask.kernels.hermitian import adjoint, symmetrize
+from riemdask.kernels.hermitian import adjoint
+from riemdask.kernels.symmetry import mirror_in_place
 from riemdask.meeg.signal import PIECE_VALUES, Signal
 from riemdask.meeg.spectral import Spectral, overlaps
 from riemdask.status import Status
@@ -79,13 +81,9 @@ class CrossSpectra(Spectral):
 
     def _estimate(self, signal: Signal, spans: Array) -> tuple[Array, Array]:
         size = round(self.window * signal.rate)
-        taper, hop = get_window("hann", size), size - size // 2
-        phases = np.outer(np.arange(size) / signal.rate, self.frequencies)
-        waves = taper[:, None] * np.exp(-2j * np.pi * phases)
-        waves = (waves - waves.mean(axis=0)).view(float)  # This removes each window's mean.
-        matrices = np.zeros(
-            (len(spans), len(self.frequencies), signal.width, signal.width), complex
-        )
+        hop, waves = size - size // 2, _waves(size, signal.rate, *self.frequencies)
+        shape = len(spans), len(self.frequencies), signal.width, signal.width
+        matrices = np.zeros(shape, complex)
         counts, moving = np.zeros(len(spans)), np.zeros(len(spans), bool)
         most = max(1, PIECE_VALUES // (size * signal.width))
         for start, stop in signal.stretches.tolist():
@@ -94,11 +92,25 @@ class CrossSpectra(Spectral):
                     last = min(first + (most - 1) * hop + size, start + bottom)
                     values = signal.read(first, last)
                     windows = sliding_window_view(values, size, axis=1)[:, ::hop]
-                    spectra = (np.ascontiguousarray(windows, float) @ waves).view(complex)
-                    spectra = np.ascontiguousarray(spectra.transpose(2, 0, 1))
-                    matrices[n] += spectra @ adjoint(spectra)
+                    spectra = np.ascontiguousarray(windows, float).reshape(-1, size) @ waves
+                    spectra = spectra.view(complex).T.reshape(-1, *windows.shape[:2]).copy()
+                    if counts[n]:
+                        matrices[n] += spectra @ adjoint(spectra)
+                    else:
+                        np.matmul(spectra, adjoint(spectra), out=matrices[n])
                     counts[n] += windows.shape[1]
-                    moving[n] |= (values != values[:, :1]).any()
-        matrices *= 2 / (signal.rate * (taper @ taper) * np.maximum(counts, 1)[:, None, None, None])
+                    moving[n] = moving[n] or (values != values[:, :1]).any()
+        for sums, count in zip(matrices, counts.tolist(), strict=True):
+            mirror_in_place(sums, 1 / max(count, 1))
         status = np.select([counts == 0, ~moving], [Status.TOO_FEW_SAMPLES, Status.CONSTANT])
-        return symmetrize(matrices.real if self.real else matrices), status.astype(np.uint8)
+        return matrices.real if self.real else matrices, status.astype(np.uint8)
+
+
+@functools.lru_cache(4)
+def _waves(size: int, rate: float, *frequencies: float) -> Array:
+    """What takes a window to the real and imaginary parts of its spectrum, scaled as a density."""
+    taper = get_window("hann", size)
+    waves = taper[:, None] * np.exp(-2j * np.pi * np.outer(np.arange(size) / rate, frequencies))
+    waves -= waves.mean(axis=0)  # This removes each window's mean.
+    scaled: Array = waves.view(float) * math.sqrt(2 / (rate * (taper @ taper)))
+    return scaled

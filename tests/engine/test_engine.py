@@ -14,7 +14,7 @@ from riemdask.engine import planning
 from riemdask.engine.collection import Collection
 from riemdask.engine.execution import stream
 from riemdask.engine.reduction import Sample
-from riemdask.stats.moments import Moments
+from riemdask.geometry.moments import Moments
 from tests.helpers import matrices
 
 VALUES = np.random.default_rng(0).standard_normal((30, 40, 3))

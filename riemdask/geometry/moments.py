@@ -23,9 +23,11 @@ class Moments:
         weight = float(weights.sum())
         mean = weights @ vectors / (weight or 1.0)
         scaled = vectors - mean
-        scaled *= np.sqrt(weights)[:, None]
-        scatter = np.einsum("ni,ni->i", scaled, scaled) if diagonal else scaled.T @ scaled
-        return cls(weight, mean, scatter)
+        if diagonal:
+            return cls(weight, mean, weights @ np.square(scaled, out=scaled))
+        if (weights != 1).any():
+            scaled *= np.sqrt(weights)[:, None]
+        return cls(weight, mean, scaled.T @ scaled)
 
     def __add__(self, other: Self) -> Self:
         weight = self.weight + other.weight
@@ -34,6 +36,9 @@ class Moments:
         spread = gap**2 if self.scatter.ndim == 1 else np.outer(gap, gap)
         scatter = self.scatter + other.scatter + self.weight * share * spread
         return type(self)(weight, self.mean + share * gap, scatter)
+
+    def __truediv__(self, weight: float) -> Self:
+        return type(self)(self.weight / weight, self.mean, self.scatter / weight)
 
     @property
     def covariance(self) -> Array:
