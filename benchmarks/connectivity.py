@@ -27,8 +27,8 @@ from riemdask.connectivity import (
     RandomizedLasso,
     StabilitySelection,
     StructureToFunction,
-    cross_validate,
-    read_cohort,
+    evaluate,
+    read_connectomes,
 )
 from tests.connectivity.oracles import acceptance_figures, exactness_figures, regression
 from tests.real import FOLDER
@@ -108,8 +108,8 @@ def acceptance():
 
 def real():
     folder = FOLDER / "connectomes" / "*"
-    cohort = read_cohort(folder / "structural" / "DTI_CM.mat", folder / "functional" / "*.mat")
-    print(rd.format_connectivity(cross_validate(StructureToFunction(), *cohort)))
+    cohort = read_connectomes(folder / "structural" / "DTI_CM.mat", folder / "functional" / "*.mat")
+    print(rd.format_report(evaluate(StructureToFunction(), *cohort)))
 
 
 def scale(work="validate", test="uncorrected"):
@@ -120,9 +120,9 @@ def scale(work="validate", test="uncorrected"):
         model.fit(*data).predict(cohort.structure)
         print(f"{len(model.connections_)} features; ratio {model.lasso_.ratio_[0]:.2f}")
     elif work == "select":  # More splits or a larger q take longer, but no more memory.
-        print(rd.format_connectivity(StabilitySelection(model, n_splits=2, q=2).fit(*data)))
+        print(rd.format_report(StabilitySelection(model, n_splits=2, q=2).fit(*data)))
     else:
-        print(rd.format_connectivity(cross_validate(model, *data)))
+        print(rd.format_report(evaluate(model, *data)))
     peak = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss * 1024 / 1e9
     print(f"{work}, {test}: {time.process_time() - start:.0f} CPU seconds, at most {peak:.2f} GB")
 

@@ -84,10 +84,10 @@ from .plot.maps import plot_map as plot_map
 from .plot.meeg import plot_evaluation as plot_evaluation
 from .plot.meeg import plot_patterns as plot_patterns
 from .points import Points as Points
-from .report.assessment import format_assessment as format_assessment
-from .report.assessment import write_assessment as write_assessment
-from .report.connectivity import format_connectivity as format_connectivity
-from .report.connectivity import write_connectivity as write_connectivity
+from .report.assessment import format_report as format_report
+from .report.assessment import write_report as write_report
+from .report.connectivity import format_report as format_report
+from .report.connectivity import write_report as write_report
 from .report.hpca import HybridReport as HybridReport
 from .stats.centres import Centre as Centre
 from .stats.distance import distance as distance

@@ -6,7 +6,7 @@ import typer
 from typer import Argument, Option
 
 from riemdask.cli.groups import with_groups
-from riemdask.cli.options import Computing, Overwrite
+from riemdask.cli.options import REPORTS, Computing, Overwrite, Seed
 from riemdask.jobs.connectivity_settings import Fitting, Graph, Inputs, Selecting
 
 app = typer.Typer(
@@ -24,8 +24,6 @@ Structure = Annotated[
 Function = Annotated[
     str, Argument(metavar="FUNCTION", help="Time series or correlation matrices, likewise.")
 ]
-Seed = Annotated[int, Option(min=0, max=2**32 - 1, help="Decides all that is random.")]
-_REPORT = ".html, .csv, or a picture (.png, .pdf, .svg); repeat for several."
 
 
 @app.command()
@@ -36,7 +34,7 @@ def train(
     output: Annotated[
         str | None, Option("--output", "-o", help="The model to write, fitted on all subjects.")
     ] = None,
-    report: Annotated[list[str] | None, Option(help=f"Write the scores: {_REPORT}")] = None,
+    report: Annotated[list[str] | None, Option(help=f"Write the scores: {REPORTS}")] = None,
     seed: Seed = 0,
     *,
     inputs: Inputs,
@@ -75,7 +73,7 @@ def select(
     structure: Structure,
     function: Function,
     output: Annotated[
-        list[str] | None, Option("--output", "-o", help=f"Write the stable pairs: {_REPORT}")
+        list[str] | None, Option("--output", "-o", help=f"Write the stable pairs: {REPORTS}")
     ] = None,
     seed: Seed = 0,
     *,

@@ -8,7 +8,7 @@ from typer import Option
 import riemdask as rd
 from riemdask.cli.groups import with_groups
 from riemdask.cli.options import Computing, Overwrite
-from riemdask.cli.recordings import Opening, Sources
+from riemdask.cli.recordings import EVENTS, Opening, Sources, event_names
 from riemdask.errors import InputError
 
 
@@ -32,19 +32,21 @@ class Spectra:
         default=None, doc="A region, as NAME=F3,F7; repeat it. By default nine, by 10-20 names."
     )
     band: tuple[float, float] = field(default=(1.0, 40.0), doc="The frequencies, in Hz.")
-    seconds: float = field(default=1.0, doc="The length of a segment.")
+    window: float = field(default=1.0, doc="The length of a segment, in seconds.")
     start: float = field(default=0.0, doc="Seconds into each recording, or after each event.")
     stop: float | None = field(default=None, doc="Where to stop in each recording, in seconds.")
-    event: list[str] | None = field(default=None, doc="Take a segment at this event; repeat it.")
+    events: str | None = field(default=None, doc=EVENTS)
     smoothing: int = field(default=2, doc="Bins on either side, for the spectral matrix.")
     relative: bool = field(default=False, doc="Divide the power by its integral over the band.")
     average: bool = field(default=False, doc="Average the segments: region × frequency only.")
 
     def of(self, recordings: Any, design: Design) -> Any:
-        if self.event:
-            items = recordings.trials(self.event, self.start, self.start + self.seconds)
+        if self.events:
+            items = recordings.trials(
+                event_names(self.events), self.start, self.start + self.window
+            )
         else:
-            items = recordings.windows(self.seconds, start=self.start, stop=self.stop)
+            items = recordings.windows(self.window, start=self.start, stop=self.stop)
         return rd.hpca.log_power(
             items,
             regions=_pairs(self.region, "--region", "frontal=F3,Fz,F4") or None,
@@ -89,7 +91,7 @@ def hpca(
         list[str],
         Option("--output", "-o", help="The report (.html), or its tests (.csv); repeat it."),
     ],
-    model: Annotated[str | None, Option(help="Also write the model.")] = None,
+    save_model: Annotated[str | None, Option(help="Also write the model.")] = None,
     scores: Annotated[str | None, Option(help="Also write the subjects' scores (.csv).")] = None,
     *,
     design: Design,
@@ -103,12 +105,11 @@ def hpca(
     from riemdask.hpca.resampling import check_resampling
     from riemdask.jobs import hpca as job
     from riemdask.report.hpca import FORMATS
-    from riemdask.report.outputs import check_outputs, printable
-    from riemdask.storage.atomic import check_distinct, check_writable
+    from riemdask.report.pages import printable
+    from riemdask.storage.outputs import check_distinct, check_outputs
 
-    check_outputs(output, FORMATS, overwrite)
-    for path in (extras := [path for path in (model, scores) if path]):
-        check_writable(path, overwrite)
+    check_outputs(output, overwrite, suffixes=FORMATS)
+    check_outputs([save_model, scores], overwrite)
     check_resampling(analysis.resamples, analysis.seed)
     unfitted = rd.hpca.HybridPCA(
         analysis.variance_explained, max_components=analysis.max_components
@@ -119,7 +120,7 @@ def hpca(
     with job.noting_warnings() as warned:
         recordings = opening.open(sources)
         files = [file for picked in recordings.picked for file in picked.recording.files]
-        check_distinct([*output, *extras], [*files, *filter(None, [opening.table])])
+        check_distinct([*output, save_model, scores], [*files, opening.table])
         power = spectra.of(recordings, design)
         for dim, names in ("group", design.group_name), ("condition", design.condition_name):
             power = job.renamed(power, dim, _pairs(names, f"--{dim}-name", "1=rest"))
@@ -128,5 +129,5 @@ def hpca(
             power = job.computed(power)
             report = job.analyse(power, unfitted, n_resamples=analysis.resamples, **testing)
     noted = replace(report, notes=[*report.notes, *warned])
-    job.write_results(noted, output, model, scores, overwrite)
-    print(*map(printable, report.notes), "", report.text(), sep="\n")
+    job.write_results(noted, output, save_model, scores, overwrite)
+    print(*map(printable, report.notes), "", rd.format_report(report), sep="\n")

@@ -1,10 +1,8 @@
 """The commands for M/EEG."""
 
-import re
 from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass, field, replace
-from pathlib import PurePath
 from typing import Annotated, Any, ClassVar, Literal
 
 import typer
@@ -12,8 +10,8 @@ from typer import Option
 
 import riemdask as rd
 from riemdask.cli.groups import with_groups
-from riemdask.cli.options import Computing, Output, Overwrite, check_output
-from riemdask.cli.recordings import Opening, Sources
+from riemdask.cli.options import REPORTS, Computing, Output, Overwrite, report
+from riemdask.cli.recordings import EVENTS, Opening, Sources, event_names
 from riemdask.errors import InputError
 
 app = typer.Typer(no_args_is_help=True, help="Predict from M/EEG across subjects and sites.")
@@ -32,7 +30,7 @@ class Cutting:
         default=None, doc="Cut recordings into windows of this many seconds."
     )
     step: float | None = field(default=None, doc="Seconds between windows; no overlap by default.")
-    events: str | None = field(default=None, doc="Cut trials at these, between commas; or 'all'.")
+    events: str | None = field(default=None, doc=EVENTS)
     start: float | None = field(
         default=None, doc="Seconds after each event, or into the recording."
     )
@@ -41,8 +39,7 @@ class Cutting:
 
     def cut(self, recordings: Any) -> Any:
         if self.events and not (self.window or self.step):
-            events = None if self.events == "all" else re.split(r"\s*,\s*", self.events)
-            return recordings.trials(events, self.start, self.stop)
+            return recordings.trials(event_names(self.events), self.start, self.stop)
         if self.window is not None and not self.events:
             return recordings.windows(self.window, self.step, start=self.start or 0, stop=self.stop)
         if self != Cutting(bands=self.bands):
@@ -117,16 +114,6 @@ def _prepared(
         yield model, matrices
 
 
-def _check_outputs(outputs: list[str], inputs: list[Any], overwrite: bool, ending: str) -> None:
-    from riemdask.storage.atomic import check_distinct
-
-    if not outputs[0].lower().endswith(ending):
-        raise InputError(f"End the output's name in {ending}.")
-    check_distinct(outputs, filter(None, inputs))
-    for output in outputs:
-        check_output(output, overwrite)
-
-
 @app.command()
 @with_groups
 def features(
@@ -154,7 +141,7 @@ def features(
 def evaluate(
     sources: Sources,
     output: Annotated[
-        str | None, Option("--output", "-o", help="The scores, as .csv. A plot goes beside.")
+        list[str] | None, Option("--output", "-o", help=f"Write the scores: {REPORTS}")
     ] = None,
     leave_out: Annotated[str, Option(help="The coordinate to test on, such as site.")] = "subject",
     folds: Annotated[int | None, Option(help="One per group by default, or 10 past 30.")] = None,
@@ -167,21 +154,14 @@ def evaluate(
     overwrite: Overwrite = False,
 ) -> None:
     """Test on each subject or site in turn, beside no alignment and a dummy."""
-    from riemdask.jobs.meeg import format_scores
-    from riemdask.storage.tables import write_table
+    from riemdask.report.meeg import FORMATS
+    from riemdask.storage.outputs import check_outputs
 
-    picture = output and output.removesuffix(PurePath(output).suffix) + ".png"
-    if output and picture:
-        _check_outputs([output, picture], [*sources, opening.table], overwrite, ".csv")
+    check_outputs(output or (), overwrite, suffixes=FORMATS, inputs=[*sources, opening.table])
     with computing.cluster(), _prepared(sources, opening, cutting, modelling, label_means) as both:
         evaluation = rd.meeg.evaluate(*both, modelling.target, leave_out, folds)
-    print(f"\n{format_scores(evaluation)}")
-    if output and picture:
-        from riemdask.plot.maps import save_figure
-
-        write_table(evaluation.scores.reset_index(), output, overwrite)
-        save_figure(rd.plot_evaluation(evaluation), picture, overwrite)
-        print(f"\nWrote {output} and {picture}.")
+    print()
+    report(evaluation, output, overwrite)
 
 
 @app.command()
@@ -200,11 +180,12 @@ def train(
     overwrite: Overwrite = False,
 ) -> None:
     """Fit a model on recordings or a cohort, and save it."""
-    from riemdask.plot.maps import check_picture_name, save_figure
+    from riemdask.plot.maps import save_figure
+    from riemdask.storage.outputs import PICTURES, check_outputs, check_suffix
 
-    _check_outputs([output, *filter(None, [patterns])], [*sources, opening.table], overwrite, "")
+    check_outputs([output, patterns], overwrite, inputs=[*sources, opening.table])
     if patterns:
-        check_picture_name(patterns)
+        check_suffix(patterns, PICTURES)
         if modelling.method not in ("csp", "spoc"):
             raise InputError("Only the methods csp and spoc have patterns. Choose one.")
     with computing.cluster(), _prepared(sources, opening, cutting, modelling, None) as both:
@@ -242,9 +223,10 @@ def predict(
 ) -> None:
     """Write a prediction per item as .csv. Recordings are cut as in training by default."""
     from riemdask.jobs.meeg import prediction_table
+    from riemdask.storage.outputs import check_outputs
     from riemdask.storage.tables import write_table
 
-    _check_outputs([output], [*sources, model, opening.table], overwrite, ".csv")
+    check_outputs([output], overwrite, suffixes=[".csv"], inputs=[*sources, model, opening.table])
     if not isinstance(decoder := rd.load_model(model), rd.meeg.Decoder):
         raise InputError(f"{model} is no M/EEG model. Make one with `riemdask meeg train`.")
     if cutting.bands or opening.reference or opening.channels:

@@ -13,6 +13,8 @@ _PANEL = "Computing"
 Output = Annotated[str, Option("--output", "-o", help="The file to write.")]
 MapOutput = Annotated[str, Option("--output", "-o", help="The map: .tif (a COG) or .zarr.")]
 Overwrite = Annotated[bool, Option("--overwrite", help="Replace the output if it exists.")]
+Seed = Annotated[int, Option(min=0, max=2**32 - 1, help="Decides all that is random.")]
+REPORTS = ".html, .csv, or a picture (.png, .pdf, .svg); repeat for several."
 
 
 @dataclass(frozen=True)
@@ -63,7 +65,7 @@ class Computing:
     def settings(self) -> dict[str, Any]:
         """The options that were given, as arguments of `rd.cluster`."""
         settings = {
-            "address": self.scheduler,
+            "scheduler": self.scheduler,
             "workers": self.workers,
             "scheduler_file": self.scheduler_file,
             "jobqueue": self.jobqueue,
@@ -76,11 +78,11 @@ class Computing:
         return rd.cluster(**self.settings)
 
 
-def check_output(output: str, overwrite: bool, is_map: bool = False) -> None:
-    """Before any work starts."""
-    from riemdask.imagery.maps import check_map_name
-    from riemdask.storage.atomic import check_writable
+def report(result: Any, outputs: list[str] | None, overwrite: bool) -> None:
+    """Write a result, and only then print it, so that a closed pipe loses no file."""
+    from riemdask.storage.atomic import redacted
 
-    if is_map:
-        check_map_name(output)
-    check_writable(output, overwrite)
+    rd.write_report(result, *outputs or (), overwrite=overwrite)
+    print(rd.format_report(result))
+    if outputs:
+        print(f"\nWrote {', '.join(map(redacted, outputs))}.")

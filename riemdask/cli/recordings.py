@@ -1,5 +1,6 @@
 """The options of commands that read recordings."""
 
+import re
 from dataclasses import dataclass, field
 from typing import TYPE_CHECKING, Annotated, Any, ClassVar, Literal
 
@@ -12,6 +13,7 @@ if TYPE_CHECKING:
     from riemdask.meeg.recordings import Recordings
 
 Sources = Annotated[list[str], Argument(help="Recordings: files, folders, patterns or BIDS trees.")]
+EVENTS = "Cut a trial at each of these, between commas; or at 'all'."
 
 
 @dataclass(frozen=True)
@@ -35,3 +37,7 @@ class Opening:
             select.setdefault(name, []).append(value)
         options: dict[str, Any] = vars(self) | {"select": select}
         return rd.meeg.open_recordings(sources, **options)
+
+
+def event_names(option: str) -> list[str] | None:
+    return None if option == "all" else re.split(r"\s*,\s*", option)

@@ -7,7 +7,7 @@ from typer import Argument, Option
 
 import riemdask as rd
 from riemdask.cli.groups import with_groups
-from riemdask.cli.options import Computing, Overwrite, check_output
+from riemdask.cli.options import Computing, Overwrite, Seed
 from riemdask.errors import InputError
 
 
@@ -27,23 +27,19 @@ def breizhcrops(
     label: Annotated[str, Option(help="The table's column of classes.")] = "label",
     penalty: Annotated[Literal["kl", "l1", "l2", "bw", "af"], Option(help="Of NC-MSG.")] = "l2",
     beta: Annotated[float, Option(help="The weight of that penalty.")] = 1e-11,
-    seed: Annotated[int, Option(min=0)] = 0,
+    seed: Seed = 0,
     *,
     computing: Computing,
     overwrite: Overwrite = False,
 ) -> None:
     """Test six classifiers under shifts of the mean and rotations, and draw their accuracy."""
     from riemdask.jobs import shifts
-    from riemdask.plot.maps import check_picture_name
-    from riemdask.storage.atomic import check_distinct
+    from riemdask.storage.outputs import PICTURES, check_outputs, check_suffix
 
     if (source is None) == (simulate is None):
         raise InputError("Give either a source or --simulate N.")
-    check_picture_name(output)
-    outputs = [str(output), str(output.with_suffix(".csv"))]
-    check_distinct(outputs, [str(source)] if source else [])
-    for path in outputs:
-        check_output(path, overwrite)
+    check_suffix(output, PICTURES)
+    check_outputs([output, output.with_suffix(".csv")], overwrite, inputs=[source])
     if source is None:
         title, split = "Simulated parcels", shifts.simulated_split(simulate or 0, seed)
     elif source.is_dir():

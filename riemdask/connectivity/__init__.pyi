@@ -1,6 +1,7 @@
 from .correlation import correlations as correlations
-from .files import Cohort as Cohort
-from .files import read_cohort as read_cohort
+from .evaluation import Evaluation as Evaluation
+from .evaluation import evaluate as evaluate
+from .files import read_connectomes as read_connectomes
 from .files import read_subjects as read_subjects
 from .graphical import GraphicalModel as GraphicalModel
 from .interaction import Interactions as Interactions
@@ -10,5 +11,3 @@ from .randomized import RandomizedLasso as RandomizedLasso
 from .scores import prediction_scores as prediction_scores
 from .stability import StabilitySelection as StabilitySelection
 from .structure import structural_support as structural_support
-from .validation import Validation as Validation
-from .validation import cross_validate as cross_validate

@@ -6,7 +6,7 @@ import re
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path, PurePath
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 
@@ -37,13 +37,6 @@ class Files(Mapping[str, Any]):
         return len(self.paths)
 
 
-class Cohort(NamedTuple):
-    """The two arguments of ``fit``."""
-
-    structure: Any
-    series: Any
-
-
 def read_subjects(source: Source, key: str | None = None) -> Any:
     """One array per subject, from ``.mat``, ``.npy``, ``.npz``, CSV or text files.
 
@@ -62,13 +55,13 @@ def read_subjects(source: Source, key: str | None = None) -> Any:
     return _read(find_files(source), key, None)
 
 
-def read_cohort(
+def read_connectomes(
     structure: Source,
     series: Source,
     *,
     structure_key: str | None = None,
     series_key: str | None = None,
-) -> Cohort:
+) -> tuple[Any, Any]:
     """Structural matrices, and series or correlation matrices, as `read_subjects` finds them.
 
     Files are paired by what differs between their paths, so ``dwi/sub-01.csv`` goes with
@@ -88,7 +81,7 @@ def read_cohort(
             and isinstance(functions, Files)
         ):
             functions = Files(dict.fromkeys(weights, second[0]), series_key)
-        return Cohort(weights, functions)
+        return weights, functions
     names, theirs = dict(zip(_keys(first), weights, strict=True)), _by_subject(second)
     paths = {
         names.get(key, name): path
@@ -99,7 +92,7 @@ def read_cohort(
         f"Cannot pair the structure of {', '.join(list(weights)[:4])} with the function of "
         f"{', '.join(list(theirs)[:4])}. Give patterns that match one file per subject.",
     )
-    return Cohort(weights, Files(paths, series_key))
+    return weights, Files(paths, series_key)
 
 
 def find_files(source: Source) -> list[str]:

@@ -21,7 +21,7 @@ _HEAP = {"MALLOC_TRIM_THRESHOLD_": 2**27, "MALLOC_MMAP_THRESHOLD_": 2**25}
 
 @contextmanager
 def cluster(
-    address: str | None = None,
+    scheduler: str | None = None,
     workers: int | None = None,
     *,
     scheduler_file: str | None = None,
@@ -35,8 +35,8 @@ def cluster(
 
     Parameters
     ----------
-    address
-        A running scheduler, such as ``"tls://host:8786"``.
+    scheduler
+        The address of a running scheduler, such as ``"tls://host:8786"``.
     workers
         How many workers to start: local processes on loopback, or jobs of `jobqueue`.
     scheduler_file
@@ -48,8 +48,8 @@ def cluster(
     tls
         A folder that holds ``ca.crt``, ``tls.crt`` and ``tls.key``.
     """
-    connect = _choose(address, workers, scheduler_file, jobqueue, job_options, tls)
-    if address and workers:
+    connect = _choose(scheduler, workers, scheduler_file, jobqueue, job_options, tls)
+    if scheduler and workers:
         warnings.warn("A running scheduler has its own workers: none are started.", stacklevel=3)
     repair_tls()
     with connect() as client:
@@ -66,7 +66,7 @@ def check_cluster(**settings: Any) -> None:
 
 
 def _choose(
-    address: str | None = None,
+    scheduler: str | None = None,
     workers: int | None = None,
     scheduler_file: str | None = None,
     jobqueue: Jobqueue | None = None,
@@ -74,7 +74,7 @@ def _choose(
     tls: str | None = None,
 ) -> Callable[[], AbstractContextManager[Any]]:
     """Check the settings, and return what opens their client."""
-    places = {"address": address, "scheduler_file": scheduler_file, "jobqueue": jobqueue}
+    places = {"scheduler": scheduler, "scheduler_file": scheduler_file, "jobqueue": jobqueue}
     if len(given := [name for name, value in places.items() if value]) > 1:
         raise InputError(f"{' and '.join(given)} each choose a cluster. Give one of them.")
     if workers is not None and workers < 1:
@@ -88,9 +88,9 @@ def _choose(
 
     security = _certificates(Path(tls).expanduser()) if tls else None
     if not (given or workers or current_client()):
-        address = dask.config.get("scheduler-address", None)
-    if address:
-        return partial(_join, _checked_address(address, security), security)
+        scheduler = dask.config.get("scheduler-address", None)
+    if scheduler:
+        return partial(_join, _checked_address(scheduler, security), security)
     if scheduler_file:
         return lambda: _join(_checked_address(_read_address(scheduler_file), security), security)
     if jobqueue:
@@ -99,7 +99,7 @@ def _choose(
     if workers:
         return partial(_local, workers, security)
     if tls:
-        raise InputError("tls needs a cluster. Give an address, a scheduler file or workers.")
+        raise InputError("tls needs a cluster. Give a scheduler, a scheduler file or workers.")
     return partial(nullcontext, current_client())
 
 

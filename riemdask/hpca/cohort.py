@@ -10,6 +10,7 @@ from riemdask.features.base import require
 from riemdask.hpca.checks import listed, warn
 from riemdask.meeg.recordings import Recordings
 from riemdask.meeg.subjects import coordinate_name
+from riemdask.storage.cells import are_blank
 
 _CONDITIONS = ("condition", "label", "task", "session")
 _OF_ITEMS = ("subject", "segment", "onset", "recording", "condition", "region", "electrodes")
@@ -40,7 +41,7 @@ def with_roles(
     found = {role: table[_column(table, name, role)] for role, name in roles.items() if name}
     table = table.drop(columns="condition", errors="ignore").assign(**found)
     for role in found:
-        blank = table[role].isna() | (table[role] == "")
+        blank = are_blank(table[role])
         require(
             not blank.all(), f"No recording has a value of {roles[role]}. Choose another {role}."
         )

@@ -12,6 +12,7 @@ from riemdask.arrays import AnyArray, Array
 from riemdask.engine.frame import Frame
 from riemdask.errors import InputError
 from riemdask.features.base import require
+from riemdask.storage.cells import are_blank
 
 FEWEST_POINTS, MOST_POINTS = 4, 5000
 MOST_LABELS = 512
@@ -51,7 +52,7 @@ def groups_of(power: xr.DataArray, groups: Any) -> Array:
     """Each subject's group, from an array or the name of a coordinate."""
     own = tuple(map(str, power.dims[1:]))
     labels = Frame(power.data, own, 1, power).per_item(groups, "groups")
-    if (blank := pd.isna(labels) | (labels.astype(object) == "")).any():
+    if (blank := are_blank(labels)).any():
         raise InputError(
             f"Subject {power['subject'].values[blank.argmax()]} has no group. Give it one, or "
             "leave it out."

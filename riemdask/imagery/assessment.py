@@ -29,7 +29,7 @@ _CELLS = 1024
 
 @dataclass(frozen=True, eq=False)
 class Assessment:
-    """What `assess` finds. `format_assessment` and `write_assessment` present it."""
+    """What `assess` finds. `format_report` and `write_report` present it."""
 
     overall: Estimate
     """The share of the mapped area that is right."""

@@ -18,11 +18,14 @@ from riemdask.imagery.cogs import BLOCK, Cog, Sink
 from riemdask.imagery.grid import grid_coords, grid_of
 from riemdask.imagery.stores import create_store
 from riemdask.status import Status, Tally
-from riemdask.storage.atomic import Location, abandon, is_zarr, redacted, staged
+from riemdask.storage.atomic import Location, abandon, is_zarr, staged
 from riemdask.storage.journal import open_journal
+from riemdask.storage.outputs import check_suffix
 from riemdask.storage.stamps import digest
 
 FORMAT = 1
+
+TIFFS = (".tif", ".tiff")
 
 _NEEDED = ("label", "confidence", "status")
 _LAYERS = (*_NEEDED, "unfamiliar", "probability")
@@ -35,11 +38,10 @@ class MapTally(Tally):
     unfamiliar: int = 0
 
 
-def check_map_name(path: Location, *, raster: bool = False) -> None:
+def check_map_name(path: Location) -> None:
     """Raise unless the name says which format to write."""
-    if Path(path).suffix.lower() not in (".tif", ".tiff") and (raster or not is_zarr(path)):
-        endings = ".tif" if raster else ".tif or .zarr"
-        raise InputError(f"Cannot tell the format of {redacted(path)}. End it in {endings}.")
+    if not is_zarr(path):
+        check_suffix(path, (*TIFFS, ".zarr"))
 
 
 def map_layers(result: xr.Dataset) -> xr.Dataset:
@@ -98,7 +100,7 @@ def write_map(
     asked = (probabilities, ["probability"]), (flags, ["status", "unfamiliar"])
     others = [(target, Cog.of(result, *layers)) for target, layers in asked if target]
     for target, _ in others:
-        check_map_name(target, raster=True)
+        check_suffix(target, TIFFS)
     if not (is_zarr(path) or probabilities):
         result = result.drop_vars("probability", errors="ignore")
     tiling = Tiling({str(name): layer.data for name, layer in result.data_vars.items()})

@@ -20,7 +20,8 @@ from riemdask.imagery.vectors import Features, name_of
 from riemdask.imagery.windows import Window
 from riemdask.learn.align import Align
 from riemdask.status import Status, Tally
-from riemdask.storage.atomic import Location, check_writable, redacted, staged
+from riemdask.storage.atomic import Location, check_writable, staged
+from riemdask.storage.outputs import check_suffix
 from riemdask.storage.tables import is_parquet
 
 COLUMNS = ("predicted", "confidence", "status", "pixels")
@@ -86,10 +87,8 @@ def _unused(names: tuple[str, ...], features: pd.DataFrame) -> list[str]:
 
 def check_parcels_output(path: Location, overwrite: bool) -> None:
     """Raise unless parcels can be written there, and nothing else would be lost."""
-    if not is_parquet(path) and Path(path).suffix.lower() != ".gpkg":
-        raise InputError(
-            f"Cannot tell the format of {redacted(path)}. End it in .gpkg or .parquet."
-        )
+    if not is_parquet(path):
+        check_suffix(path, (".gpkg", ".parquet"))
     check_writable(path, overwrite)
     if not is_parquet(path) and Path(path).is_file():
         with suppress(pyogrio.errors.DataSourceError):

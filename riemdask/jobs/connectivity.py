@@ -5,30 +5,29 @@ from contextlib import suppress
 from typing import Any
 
 import numpy as np
+import pandas as pd
 
-from riemdask.connectivity.files import Cohort, find_files, read_cohort, read_subjects
+from riemdask.arrays import Array
+from riemdask.connectivity.evaluation import evaluate_study
+from riemdask.connectivity.files import find_files, read_connectomes, read_subjects
 from riemdask.connectivity.lasso import FEWEST_SAMPLES
 from riemdask.connectivity.model import StructureToFunction, Study
 from riemdask.connectivity.stability import StabilitySelection
 from riemdask.connectivity.structure import TESTS
-from riemdask.connectivity.validation import validate
 from riemdask.datasets.connectomes import simulate_connectomes
 from riemdask.errors import InputError
 from riemdask.features.base import require
 from riemdask.jobs.connectivity_settings import Fitting, Graph, Inputs, Selecting
-from riemdask.report.connectivity import (
-    MATRIX_FORMATS,
-    REPORT_FORMATS,
-    format_connectivity,
-    write_connectivity,
-)
-from riemdask.report.outputs import check_outputs, write_outputs
-from riemdask.storage.atomic import check_distinct, check_writable, file_system, redacted, staged
-from riemdask.storage.cells import spelling_key
+from riemdask.meeg.subjects import coordinate_name, with_table
+from riemdask.report.connectivity import FORMATS
+from riemdask.report.matrices import MATRIX_FORMATS
+from riemdask.report.results import format_report, write_report
+from riemdask.storage.atomic import file_system, redacted, staged
+from riemdask.storage.cells import are_blank
 from riemdask.storage.grids import read_names
 from riemdask.storage.matrices import SUFFIXES, read_array
 from riemdask.storage.models import load_model, save_model
-from riemdask.storage.tables import read_table
+from riemdask.storage.outputs import check_distinct, check_outputs, write_outputs
 
 type Tell = Callable[[str], None]
 
@@ -48,23 +47,24 @@ def train(
         bool(fitting.folds or (output and not reports)),
         "With no folds there is nothing to report. Give folds, or only an output.",
     )
-    check_outputs(reports, REPORT_FORMATS, overwrite)
-    if output:
-        check_writable(output, overwrite)
+    require(bool(fitting.table or not fitting.leave_out), "--leave-out names a column of --table.")
+    check_outputs(reports, overwrite, suffixes=FORMATS)
+    check_outputs([output], overwrite)
     outputs = [*filter(None, [output]), *reports]
-    cohort, names, model = _open(sources, outputs, inputs, graph, fitting.groups)
+    cohort, names, model = _open(sources, outputs, inputs, graph, fitting.table)
     model.set_params(ratio=fitting.ratio, constrain=fitting.constrain)
     with suppress(ValueError):
         model.set_params(ratio=float(fitting.ratio))
     purpose = "Cross-validation" if fitting.folds else "Fitting"
     study = model.study(*cohort, names, FEWEST_SAMPLES + bool(fitting.folds), purpose)
     if fitting.folds:
-        validation = validate(model, study, fitting.folds, _groups(fitting.groups, study), seed)
-        write_connectivity(validation, *reports, overwrite=overwrite)
+        groups = _groups(fitting.table, fitting.leave_out, study) if fitting.table else None
+        evaluation = evaluate_study(model, study, fitting.folds, groups, seed)
+        write_report(evaluation, *reports, overwrite=overwrite)
     if output:
         save_model(model.fit_study(study), output, overwrite=overwrite)
     if fitting.folds:  # Last, so that a closed pipe loses no file.
-        tell(format_connectivity(validation))
+        tell(format_report(evaluation))
     _tell_of(outputs, tell)
 
 
@@ -72,8 +72,7 @@ def predict(
     source: str, key: str | None, model: str, output: str, overwrite: bool, tell: Tell
 ) -> None:
     """Write the predicted correlation matrices of some subjects."""
-    check_outputs([output], MATRIX_FORMATS, overwrite)
-    check_distinct([output], [model, *find_files(source)])
+    check_outputs([output], overwrite, suffixes=MATRIX_FORMATS, inputs=[model, *find_files(source)])
     fitted, structure = load_model(model), read_subjects(source, key)
     require(
         isinstance(fitted, StructureToFunction),
@@ -96,7 +95,7 @@ def select(
 ) -> None:
     """Find the stable connections."""
     inputs, graph, selecting = settings
-    check_outputs(outputs, REPORT_FORMATS, overwrite)
+    check_outputs(outputs, overwrite, suffixes=FORMATS)
     cohort, names, model = _open(sources, outputs, inputs, graph)
     selection = StabilitySelection(
         model,
@@ -107,8 +106,8 @@ def select(
         weakness=selecting.weakness,
         random_state=seed,
     )
-    write_connectivity(selection.fit(*cohort, regions=names), *outputs, overwrite=overwrite)
-    tell(format_connectivity(selection))
+    write_report(selection.fit(*cohort, regions=names), *outputs, overwrite=overwrite)
+    tell(format_report(selection))
     _tell_of(outputs, tell)
 
 
@@ -130,11 +129,10 @@ def _open(
     outputs: Sequence[str],
     inputs: Inputs,
     graph: Graph,
-    groups: str | None = None,
-) -> tuple[Cohort, list[str] | None, StructureToFunction]:
+    table: str | None = None,
+) -> tuple[tuple[Any, Any], list[str] | None, StructureToFunction]:
     """The data, the regions' names, and a model that reads them as the options say."""
-    others = filter(None, [inputs.regions, graph.support, groups])
-    check_distinct(outputs, [*find_files(sources), *others])
+    check_distinct(outputs, [*find_files(sources), inputs.regions, graph.support, table])
     if graph.support not in TESTS and not SUFFIXES.search(redacted(graph.support)):
         raise InputError(f"The support must be {', '.join(TESTS)} or a file, not {graph.support}.")
     model = StructureToFunction(
@@ -143,41 +141,30 @@ def _open(
         threshold=graph.threshold,
         features=graph.features,
         exclude=inputs.exclude,
-        function=inputs.kind,
+        function=inputs.function,
         time_axis=inputs.time_axis,
         shrinkage=None if inputs.shrinkage == "none" else inputs.shrinkage,
         floor=inputs.floor,
     )
-    keys: dict[str, Any] = {
-        "structure_key": inputs.structure_key,
-        "series_key": inputs.function_key,
-    }
-    return (
-        read_cohort(*sources, **keys),
-        read_names(inputs.regions) if inputs.regions else None,
-        model,
+    data = read_connectomes(
+        *sources, structure_key=inputs.structure_key, series_key=inputs.series_key
     )
+    return data, read_names(inputs.regions) if inputs.regions else None, model
 
 
 def _dense(mask: Any) -> Any:
     return mask.toarray() if hasattr(mask, "toarray") else mask
 
 
-def _groups(path: str | None, study: Study) -> list[Any] | None:
-    if path is None:
-        return None
-    table = read_table(path, "group")
-    names = table.text(table.require(["subject", "participant_id"], "the subjects"))
-    column = table.require(["group"], "the groups")
-    table = table.rows(filled := table.filled(column))
-    keys, labels = names[filled].map(spelling_key), table.labels(column)
-    groups = dict(zip(keys, labels, strict=True))
-    if (differs := keys.map(groups) != labels).any():
-        raise table.fail(column, differs, "is not this subject's only group. Give each one.")
-    subjects = study.subjects or list(map(str, range(len(study.weights))))
-    if missing := [name for name in subjects if spelling_key(name) not in groups]:
-        raise InputError(f"{table.name} gives no group for subject {missing[0]!r}. Add one.")
-    return [groups[spelling_key(name)] for name in subjects]
+def _groups(table: str, title: str | None, study: Study) -> Array:
+    subjects = pd.DataFrame({"subject": study.subjects or range(len(study.weights))}, dtype=str)
+    rows = with_table(subjects, table, "Name the subjects as their files are named.")
+    name = coordinate_name(title or "group")
+    require(name in rows, f"{redacted(table)} has no column {name!r}. Name one with --leave-out.")
+    if (blank := are_blank(rows[name])).any():
+        subject = rows["subject"][blank.argmax()]
+        raise InputError(f"{redacted(table)} gives no {name} for subject {subject!r}. Add one.")
+    return np.asarray(rows[name])
 
 
 def _tell_of(outputs: Sequence[str], tell: Tell) -> None:

@@ -9,12 +9,12 @@ class Inputs:
     TITLE: ClassVar[str] = "Reading"
 
     structure_key: str | None = field(default=None, doc="The variable in a .mat or .npz file.")
-    function_key: str | None = field(default=None, doc="The same, for the functional files.")
+    series_key: str | None = field(default=None, doc="The same, for the functional files.")
     regions: str | None = field(default=None, doc="A file of the regions' names, in order.")
     exclude: list[str] | None = field(
         default=None, doc="A region to leave out, by name or else from 0; repeat for several."
     )
-    kind: Literal["auto", "series", "correlation"] = field(
+    function: Literal["auto", "series", "correlation"] = field(
         default="auto", doc="What the functional files hold; auto takes square ones for matrices."
     )
     time_axis: int | None = field(
@@ -52,8 +52,9 @@ class Fitting:
     folds: int = field(
         default=5, doc="Cross-validation folds; as many as subjects leaves one out, 0 is none."
     )
-    groups: str | None = field(
-        default=None, doc="A table with the columns subject and group; a group stays in one fold."
+    table: str | None = field(default=None, doc="A table with a row per subject.")
+    leave_out: str | None = field(
+        default=None, doc="Its column of groups that each stay in one fold, if not 'group'."
     )
 
 

@@ -17,6 +17,7 @@ from riemdask.hpca.hypotheses import Effect
 from riemdask.hpca.layout import Layout
 from riemdask.hpca.model import EVERYONE, HybridPCA
 from riemdask.report.hpca import HybridReport
+from riemdask.report.results import write_report
 from riemdask.storage.atomic import staged
 from riemdask.storage.models import save_model
 from riemdask.storage.tables import csv_bytes
@@ -140,4 +141,4 @@ def write_results(
         if scores:
             table = csv_bytes(score_table(report.model))
             stack.enter_context(staged(scores, overwrite=overwrite)).write_bytes(table)
-        report.write(*pages, overwrite=overwrite)
+        write_report(report, *pages, overwrite=overwrite)

@@ -7,15 +7,16 @@ from pathlib import Path
 import fsspec
 import xarray as xr
 
-from riemdask.imagery.maps import MapTally, check_map_name, with_provenance, write_map
+from riemdask.imagery.maps import TIFFS, MapTally, check_map_name, with_provenance, write_map
 from riemdask.imagery.predict import predict_map
 from riemdask.imagery.smoothing import check_sigma, smooth_map
 from riemdask.imagery.source import paths_of
 from riemdask.imagery.stores import write_cube
 from riemdask.jobs.settings import Mapping
-from riemdask.plot.maps import check_picture_name, plot_map, save_figure
-from riemdask.storage.atomic import check_distinct, check_writable, redacted
+from riemdask.plot.maps import plot_map, save_figure
+from riemdask.storage.atomic import redacted
 from riemdask.storage.models import load_model
+from riemdask.storage.outputs import PICTURES, check_distinct, check_outputs, check_suffix
 from riemdask.storage.stamps import digest, stamp
 
 
@@ -38,8 +39,8 @@ def check_mapping(output: str, settings: Mapping) -> None:
     """Raise if a name or a setting is wrong."""
     check_map_name(output)
     for kind, path in settings.extras.items():
-        check_picture_name(path) if kind == "picture" else check_map_name(path, raster=True)
-    check_distinct([output, *settings.extras.values()], [settings.zones] if settings.zones else [])
+        check_suffix(path, PICTURES if kind == "picture" else TIFFS)
+    check_distinct([output, *settings.extras.values()], [settings.zones])
     if settings.smooth:
         check_sigma(settings.smooth)
 
@@ -49,8 +50,7 @@ def make_map(
 ) -> str:
     """Classify, smooth and write, resuming if it can. Says what was written."""
     check_distinct([output, *settings.extras.values()], [model, *paths_of(cube)])
-    for path in settings.extras.values():
-        check_writable(path, overwrite)
+    check_outputs(settings.extras.values(), overwrite)
     with fsspec.open(model) as file:
         checksum = hashlib.file_digest(file, "sha256").hexdigest()
     wanted = bool(settings.smooth or settings.probabilities)

@@ -21,7 +21,7 @@ from riemdask.learn.domains import Domain, domain_codes
 from riemdask.meeg import models
 from riemdask.meeg.cohorts import open_cohort, write_cohort
 from riemdask.meeg.decoder import Decoder
-from riemdask.meeg.evaluation import ALL, Evaluation, coordinate
+from riemdask.meeg.evaluation import coordinate
 from riemdask.meeg.filterbank import FilterBank
 from riemdask.meeg.recordings import Recordings
 from riemdask.meeg.subjects import coordinate_name
@@ -29,7 +29,6 @@ from riemdask.status import Status
 
 _MOST_CODES = 5
 _LEAST_SHARE = 0.1
-_MOST_SHOWN = 40
 _SHOWN = ("site", "subject", "session", "recording", "onset", "label")
 _DOMAINS: dict[str, Domain] = {"session": ("subject", "session"), "none": None}
 
@@ -92,16 +91,6 @@ def _varies(values: pd.Series, domains: pd.Series, is_number: bool) -> bool:
 
 def describe(model: Pipeline) -> str:
     return "Model: " + ", ".join(" ".join(repr(step).split()) for _, step in model.steps)
-
-
-def format_scores(evaluation: Evaluation) -> str:
-    """Each group's main score, if there are few groups; then all scores of the pooled items."""
-    scores, names = evaluation.scores, evaluation.contenders
-    metric = "accuracy" if evaluation.classifies else "mae"
-    each = scores[metric].unstack()[names].drop(index=ALL).rename_axis(index=None, columns=metric)
-    pooled = scores.loc[ALL].rename_axis(index=None, columns="pooled")
-    tables = [each, pooled] if len(each) <= _MOST_SHOWN else [pooled]
-    return "\n\n".join(table.to_string(float_format="{:.3f}".format) for table in tables)
 
 
 def prediction_table(

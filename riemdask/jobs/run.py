@@ -21,9 +21,11 @@ from riemdask.imagery.source import paths_of, tiled
 from riemdask.jobs import mapping, training
 from riemdask.jobs.jobfile import Assess, Job, Map, Train, read_job
 from riemdask.jobs.progress import Progress, Step
-from riemdask.report.assessment import check_assessment_outputs, format_assessment, write_assessment
-from riemdask.storage.atomic import check_distinct, check_writable, is_zarr, redacted
+from riemdask.report.assessment import FORMATS
+from riemdask.report.results import format_report, write_report
+from riemdask.storage.atomic import check_writable, is_zarr, redacted
 from riemdask.storage.models import load_model
+from riemdask.storage.outputs import check_distinct, check_outputs
 from riemdask.storage.stamps import digest, stamp
 
 _LIBRARIES_BYTES = 500 * 2**20
@@ -145,12 +147,12 @@ class _Plan:
     def _add_assessment(self, given: Assess, result: str) -> None:
         self._check_labels("assess.labels", given)
         with _about("assess.output"):
-            check_assessment_outputs(given.output, True)
+            check_outputs(given.output, True, suffixes=FORMATS)
 
         def work() -> str:
             found = assess(result, **given.model_dump(exclude={"output"}))
-            write_assessment(found, *given.output, overwrite=True)
-            return format_assessment(found)
+            write_report(found, *given.output, overwrite=True)
+            return format_report(found)
 
         outputs = {f"assess.output[{n}]": output for n, output in enumerate(given.output)}
         self.steps.append(Step("assess", self._key(given, given.labels), outputs, work))

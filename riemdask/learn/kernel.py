@@ -29,7 +29,7 @@ class KernelDiscriminant(Discriminant):
     With z the centred vectors scaled to a total variance of 1, and Y the one-hot labels::
 
         f = [exp(−‖zW − L_j‖² / 2), z], centred
-        A = (FᵀF + alpha · blockdiag(K_LL + 1e-6 I, 4 I))⁻¹ FᵀY
+        A = (FᵀF + penalty · blockdiag(K_LL + 1e-6 I, 4 I))⁻¹ FᵀY
         scores = f A + class shares
 
     The landmarks L are training vectors, drawn with probability ∝ (class count)^−½: the Nyström
@@ -44,8 +44,8 @@ class KernelDiscriminant(Discriminant):
     ----------
     n_landmarks
         The most landmarks.
-    alpha
-        The ridge penalty.
+    penalty
+        The weight of the ridge.
     class_weight
         ``"balanced"``, or weights by class.
     random_state
@@ -60,12 +60,12 @@ class KernelDiscriminant(Discriminant):
         self,
         n_landmarks: int = 512,
         *,
-        alpha: float = 0.1,
+        penalty: float = 0.1,
         class_weight: ClassWeight = None,
         random_state: int = 0,
     ) -> None:
         self.n_landmarks = n_landmarks
-        self.alpha = alpha
+        self.penalty = penalty
         self.class_weight = class_weight
         self.random_state = random_state
 
@@ -75,8 +75,8 @@ class KernelDiscriminant(Discriminant):
 
     def _check(self) -> None:
         require(
-            1 <= self.n_landmarks <= MAX_FEATURES and self.alpha > 0,
-            f"n_landmarks must be from 1 to {MAX_FEATURES:,}, and alpha positive.",
+            1 <= self.n_landmarks <= MAX_FEATURES and self.penalty > 0,
+            f"n_landmarks must be from 1 to {MAX_FEATURES:,}, and penalty positive.",
         )
         require(isinstance(self.random_state, int | np.integer), "random_state must be an integer.")
 
@@ -118,8 +118,8 @@ class KernelDiscriminant(Discriminant):
         count = len(self.landmarks_)
         among = np.exp(_with_norms(self.landmarks_) @ _against(self.landmarks_))
         among += 1e-6 * np.eye(count)
-        penalty = scipy.linalg.block_diag(among, _LINEAR_PENALTY * np.eye(n_features - count))
-        gram = moments.scatter[:n_features, :n_features] + self.alpha * penalty
+        norm = scipy.linalg.block_diag(among, _LINEAR_PENALTY * np.eye(n_features - count))
+        gram = moments.scatter[:n_features, :n_features] + self.penalty * norm
         targets = moments.scatter[:n_features, n_features:]
         coef = scipy.linalg.cho_solve(scipy.linalg.cho_factor(gram), targets)
         return coef, moments.mean[n_features:] - moments.mean[:n_features] @ coef

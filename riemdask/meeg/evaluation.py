@@ -23,6 +23,7 @@ from riemdask.features.tangent import TangentSpace
 from riemdask.learn.align import Align
 from riemdask.meeg.subjects import coordinate_name
 from riemdask.status import Tally
+from riemdask.storage.cells import are_blank
 
 ALL = "(all)"
 _MOST_ALONE, _FOLDS = 30, 10
@@ -39,6 +40,10 @@ class Evaluation:
     @property
     def contenders(self) -> list[str]:
         return list(self.predictions.columns[2:])
+
+    @property
+    def main_score(self) -> str:
+        return "accuracy" if self.classifies else "mae"
 
     @property
     def scores(self) -> pd.DataFrame:
@@ -76,7 +81,7 @@ def labelled(matrices: xr.DataArray, target: Any) -> tuple[xr.DataArray, Array]:
     """The items whose target is known, and their targets."""
     values = coordinate(matrices, target) if isinstance(target, str) else np.asarray(target)
     require(values.shape == matrices.shape[:1], "Give one target per item.")
-    missing = pd.isna(values) | (values.astype(str) == "")
+    missing = are_blank(values)
     require(not missing.all(), "No item has a value of the target. Fill in its column.")
     if not missing.any():
         return matrices, values
@@ -91,7 +96,7 @@ def evaluate(
     model: Pipeline,
     matrices: xr.DataArray,
     target: Any,
-    leave_out: str = "subject",
+    leave_out: str | Sequence[str] = "subject",
     folds: int | None = None,
 ) -> Evaluation:
     """Predict each subject or site with a model that has seen none of its targets.
@@ -108,7 +113,7 @@ def evaluate(
     target
         The name of a coordinate, or a value per item. Items without one are left out.
     leave_out
-        The coordinate whose groups are never split.
+        The coordinate whose groups are never split, or several: ``("subject", "session")``.
     folds
         By default each group is tested alone, or in 10 folds if there are more than 30.
     """
@@ -116,10 +121,8 @@ def evaluate(
     require(isinstance(matrices, xr.DataArray), "Give the matrices coordinates with as_items.")
     matrices, truth = labelled(matrices, target)
     steps = [step for _, step in model.steps] if isinstance(model, Pipeline) else [model]
-    groups = coordinate(matrices, leave_out).astype(str)
+    groups = _groups(matrices, [leave_out] if isinstance(leave_out, str) else leave_out)
     count = len(np.unique(groups))
-    require(count > 1, f"All items have one {leave_out}. Leave out something else.")
-    require("" not in groups, f"Some items have no {leave_out}. Fill it in, or drop them.")
     require(folds is None or 2 <= folds <= count, f"Ask for 2 to {count} folds.")
     if isinstance(steps[0], ReduceRank):
         matrices = clone(steps.pop(0)).fit_transform(matrices)
@@ -142,6 +145,22 @@ def evaluate(
     for train, test in () if classifies else splits:
         dummy[test] = truth[train].mean()
     return Evaluation(pd.DataFrame({"group": groups, "truth": truth, **columns}), classifies)
+
+
+def _groups(matrices: xr.DataArray, titles: Sequence[str]) -> Array:
+    """Each item's group, such as "sub-01/2" for a subject and a session."""
+    require(len(titles) > 0, "Name a coordinate to leave out, such as subject.")
+    columns = [coordinate(matrices, title) for title in titles]
+    for title, values in zip(titles, columns, strict=True):
+        require(
+            not are_blank(values).any(), f"Some items have no {title}. Fill it in, or drop them."
+        )
+    groups = np.array(["/".join(map(str, names)) for names in zip(*columns, strict=True)])
+    require(
+        len(set(groups)) > 1,
+        f"All items have one {' and '.join(titles)}. Leave out something else.",
+    )
+    return groups
 
 
 def _held_out(

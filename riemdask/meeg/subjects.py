@@ -13,7 +13,7 @@ import pandas as pd
 from riemdask.errors import InputError
 from riemdask.meeg.listing import bids_root
 from riemdask.storage.atomic import Location
-from riemdask.storage.cells import column_key, spelling_key
+from riemdask.storage.cells import are_blank, column_key, spelling_key
 from riemdask.storage.tables import Table, read_table
 
 SUBJECT_COLUMNS = ("subject", "participant_id", "subject_id", "participant", "patient", "id")
@@ -24,6 +24,7 @@ _ENTITY = re.compile(r"(?:^|_)(sub|ses|task|acq|run|proc)-([^_.]+)")
 _TUH = re.compile(r"(?P<subject>[a-z]{8}|\d{8})_(?P<session>s\d{3})_(?P<run>t\d{3})")
 _ENTITIES = {"sub": "subject", "ses": "session"}
 _ENDING = re.compile(r"([-_](raw|epo|eeg|meg))*(\.fif\.gz|\.\w+)$", re.IGNORECASE)
+_USE_A_PATTERN = "Say where the file names hold the subject, with a pattern such as '{subject}_*'."
 _TAKEN = {
     "item",
     "status",
@@ -112,7 +113,7 @@ def unmixed(rows: pd.DataFrame) -> pd.DataFrame:
     if "site" not in rows:
         return rows
     # In a cohort that grew in several runs, some subjects already carry their site.
-    prefixes = (rows["site"].astype(str) + "/").mask(rows["site"].isna() | (rows["site"] == ""), "")
+    prefixes = (rows["site"].astype(str) + "/").mask(are_blank(rows["site"]), "")
     bare = rows.assign(subject=list(map(str.removeprefix, rows["subject"], prefixes, strict=True)))
     return (
         rows.assign(subject=prefixes + bare["subject"]) if _at_several_sites(bare).any() else rows
@@ -137,7 +138,9 @@ def with_participants(rows: pd.DataFrame, paths: Sequence[Path | None]) -> pd.Da
     return pd.concat([part for part in parts if len(part)]).loc[rows.index]
 
 
-def with_table(rows: pd.DataFrame, source: Location | pd.DataFrame) -> pd.DataFrame:
+def with_table(
+    rows: pd.DataFrame, source: Location | pd.DataFrame, remedy: str = _USE_A_PATTERN
+) -> pd.DataFrame:
     """Add a table's columns to the recordings, by subject; by site and session too if it must."""
     table = read_table(source, *SUBJECT_COLUMNS)
     subject = table.require(SUBJECT_COLUMNS, "the subjects")
@@ -164,10 +167,7 @@ def with_table(rows: pd.DataFrame, source: Location | pd.DataFrame) -> pd.DataFr
     if (absent := rows["subject"][~ours.isin(theirs)].unique()).size:
         message = f"{table.name} has no row for {', '.join(absent[:5])}"
         if not ours.isin(theirs).any():
-            raise InputError(
-                f"{message}; it lists {', '.join(table.text(subject)[:3])}. Say where the file "
-                "names hold the subject, with a pattern such as '{subject}_*'."
-            )
+            raise InputError(f"{message}; it lists {', '.join(table.text(subject)[:3])}. {remedy}")
         warnings.warn(f"{message} ({len(absent)} in all): their values are missing.", stacklevel=4)
     joined = values[distinct].set_axis(theirs[distinct]).reindex(ours).set_axis(rows.index)
     for name in joined.columns.intersection(rows.columns):

@@ -8,8 +8,8 @@ from matplotlib.patches import PathPatch
 from matplotlib.path import Path
 
 from riemdask.arrays import Array
+from riemdask.connectivity.evaluation import MODEL, TRAINING_MEAN, Evaluation
 from riemdask.connectivity.stability import StabilitySelection
-from riemdask.connectivity.validation import MODEL, TRAINING_MEAN, Validation
 from riemdask.features.base import require
 
 _MOST_LABELS = 40
@@ -21,7 +21,7 @@ _SCORES = {
 }
 
 
-def plot_connectivity(validation: Validation, subject: str | int | None = None) -> Figure:
+def plot_connectivity(validation: Evaluation, subject: str | int | None = None) -> Figure:
     """A held-out subject's matrix, beside its prediction and the training mean.
 
     By default it is the subject with the model's median error.
@@ -54,7 +54,7 @@ def plot_connectivity(validation: Validation, subject: str | int | None = None) 
     return figure
 
 
-def plot_connectivity_scores(validation: Validation) -> Figure:
+def plot_connectivity_scores(validation: Evaluation) -> Figure:
     """Each held-out subject's scores and their mean, for the model and each baseline."""
     predictors = validation.scores["predictor"].values.tolist()
     figure = Figure(figsize=(12.5, 3.6), layout="constrained")

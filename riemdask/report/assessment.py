@@ -5,7 +5,6 @@ import io
 import json
 import math
 import textwrap
-from collections.abc import Sequence
 from contextlib import suppress
 
 import numpy as np
@@ -14,12 +13,12 @@ from matplotlib.image import imsave
 
 from riemdask.imagery.assessment import Assessment
 from riemdask.imagery.cogs import class_colours
-from riemdask.report.outputs import check_outputs, page_of, printable, write_outputs
-from riemdask.storage.atomic import Location
+from riemdask.report.pages import page_of, printable
+from riemdask.storage.outputs import PAGES
 from riemdask.storage.tables import csv_bytes
 
 
-def format_assessment(assessment: Assessment) -> str:
+def text(assessment: Assessment) -> str:
     """The confusion matrix, the estimates and what limits them, for a terminal."""
     names = [printable(name) for name in assessment.classes.index]
     numbers = range(1, len(names) + 1)
@@ -35,19 +34,6 @@ def format_assessment(assessment: Assessment) -> str:
             *(textwrap.fill(f"Note: {note}", 100) for note in assessment.notes),
         ]
     )
-
-
-def check_assessment_outputs(paths: Sequence[Location], overwrite: bool) -> None:
-    """Raise unless each name says which format to write, and may be written."""
-    check_outputs(paths, _FORMATS, overwrite)
-
-
-def write_assessment(assessment: Assessment, *paths: Location, overwrite: bool = False) -> None:
-    """Write a page (``.html``) or a table with a row per class (``.csv``) to each path.
-
-    No file appears until all are complete.
-    """
-    write_outputs(assessment, paths, _FORMATS, overwrite)
 
 
 def _level(assessment: Assessment) -> str:
@@ -115,4 +101,4 @@ def _page(assessment: Assessment) -> bytes:
     )
 
 
-_FORMATS = {".html": _page, ".htm": _page, ".csv": _csv}
+FORMATS = dict.fromkeys(PAGES, _page) | {".csv": _csv}

@@ -1,10 +1,8 @@
 """A hybrid PCA and its tests as text, as CSV and as a page that needs no other file."""
 
-import base64
-import io
 import math
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 from typing import Any
 
 import pandas as pd
@@ -16,8 +14,8 @@ from riemdask.meeg.channels import is_standard
 from riemdask.plot import hpca as figures
 from riemdask.plot.hpca_panels import cells
 from riemdask.plot.hpca_scalp import electrodes, plot_hpca_scalp
-from riemdask.report.outputs import page_of, printable, write_outputs
-from riemdask.storage.atomic import Location
+from riemdask.report.pages import embedded, page_of, printable
+from riemdask.storage.outputs import PAGES
 from riemdask.storage.tables import csv_bytes
 
 LEVEL = 0.05
@@ -38,7 +36,7 @@ _METHODS = {
 
 @dataclass(frozen=True)
 class HybridReport:
-    """What a report of hybrid PCA shows."""
+    """What a report of hybrid PCA shows: pass it to `format_report` or `write_report`."""
 
     model: HybridPCA
     tests: Sequence[xr.Dataset] = ()
@@ -47,9 +45,9 @@ class HybridReport:
     """A result of `HybridPCA.icc`."""
     power: xr.DataArray | None = None
     """Data, of which the first subject is shown beside its fit."""
-    notes: Sequence[str] = field(default_factory=tuple)
+    notes: Sequence[str] = ()
 
-    def text(self) -> str:
+    def _text(self) -> str:
         """The groups and the adjusted p-values, for a terminal."""
         tables = [self._groups(), *([self._p_values()] if self.tests else [])]
         groups, *p_values = (
@@ -57,10 +55,6 @@ class HybridReport:
         )
         findings = "\n".join(map(printable, self._findings()))
         return "\n\n".join([groups, *(f"Adjusted p-values:\n{p}\n\n{findings}" for p in p_values)])
-
-    def write(self, *paths: Location, overwrite: bool = False) -> None:
-        """Write a page (``.html``) or the tests' table (``.csv``) to each path."""
-        write_outputs(self, paths, FORMATS, overwrite)
 
     def _each_test(self) -> Iterator[tuple[str, xr.Dataset]]:
         """Each column of p-values, with a short title."""
@@ -141,10 +135,6 @@ class HybridReport:
                 yield title, figures.plot_hpca_test(first)
 
     def _page(self) -> bytes:
-        def encoded(figure: Figure) -> str:
-            figure.savefig(picture := io.BytesIO(), format="png", dpi=90)
-            return base64.b64encode(picture.getvalue()).decode()
-
         members: Any = getattr(self.model, "electrodes_", None)
         return page_of(
             "hpca.html",
@@ -156,7 +146,7 @@ class HybridReport:
             level=LEVEL,
             products=self._products(),
             regions={} if members is None else members.to_series().to_dict(),
-            figures=[(title, encoded(figure)) for title, figure in self._figures()],
+            figures=[(title, embedded(figure, dpi=90)) for title, figure in self._figures()],
         )
 
     def _csv(self) -> bytes:
@@ -176,4 +166,5 @@ def _number(value: float) -> str:
     return "-" if math.isnan(value) else f"{value:.3f}" if value >= 0.001 else f"{value:.1g}"
 
 
-FORMATS = {".html": HybridReport._page, ".htm": HybridReport._page, ".csv": HybridReport._csv}
+text = HybridReport._text
+FORMATS = dict.fromkeys(PAGES, HybridReport._page) | {".csv": HybridReport._csv}

@@ -29,7 +29,7 @@ _FEWEST_CURVED = 64
 _CURVATURE_HOLDS = 0.3  # How far the centre may move before the curvature is taken again.
 _ALL_UP_TO = 2048  # So few points are kept after the first pass.
 
-type Stop = Literal["converged", "stalled", "max_passes"]
+type Stop = Literal["converged", "stalled", "max_iter"]
 
 
 @dataclass(frozen=True)
@@ -59,7 +59,7 @@ class _Descent:
     def restart(self, curved: int) -> None:
         """Start afresh from `trial`, with the curvature of the sample's first `curved` points."""
         self.curved, self.curvature, self.moved = curved, None, math.inf
-        self.best = Centre(self.trial, math.inf, len(self.weights), 1, math.inf, "max_passes")
+        self.best = Centre(self.trial, math.inf, len(self.weights), 1, math.inf, "max_iter")
         self.setbacks = 0
 
     def settle(self, tolerance: float, max_steps: int) -> Centre:
@@ -105,7 +105,7 @@ def group_centres(
     points: Collection,
     space: Space,
     tolerance: float = TOLERANCE,
-    max_passes: int = MAX_PASSES,
+    max_iter: int = MAX_PASSES,
     *,
     warn: bool = True,
     keep: bool = True,
@@ -116,8 +116,8 @@ def group_centres(
     curvature to the steps. Each further pass gives the gradient over all points. Without `keep`,
     each pass computes the points again.
     """
-    if max_passes < 2 or not tolerance > 0:
-        raise InputError("A mean needs max_passes of at least 2 and a positive tolerance.")
+    if max_iter < 2 or not tolerance > 0:
+        raise InputError("A mean needs max_iter of at least 2 and a positive tolerance.")
     points = points.map(partial(screen, space))
     if space.one_pass:
         return _in_one_pass(points, space, tolerance, warn)
@@ -130,12 +130,12 @@ def group_centres(
                 even = weights.max() <= 4 * weights.min()
                 curved = max(_FEWEST_CURVED, len(weights) // 8) if even else len(weights)
                 descent = _Descent(space, values, weights, curved)
-                centres[group] = descent.settle(tolerance, max_passes - 1)
+                centres[group] = descent.settle(tolerance, max_iter - 1)
             else:
                 descents[group] = descent = _Descent(space, values, weights, _FEWEST_CURVED)
                 descent.settle(0.1, 4)
                 descent.restart(len(weights))
-        for passes in range(2, max_passes + 1):
+        for passes in range(2, max_iter + 1):
             if not descents:
                 break
             trials = {group: descent.trial for group, descent in descents.items()}
@@ -237,7 +237,7 @@ def _warn_unconverged(centres: dict[int, Centre], tolerance: float) -> None:
         worst = max(failed, key=lambda centre: centre.gradient_norm)
         remedy = {
             "stalled": "Rounding allows no better on such points: shrink them, or loosen it.",
-            "max_passes": "Raise max_passes.",
+            "max_iter": "Raise max_iter.",
         }[worst.stop]
         warnings.warn(
             f"{len(failed)} of {len(centres)} means did not converge: gradient norm "

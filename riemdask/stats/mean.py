@@ -23,7 +23,7 @@ def mean(
     weights: Any = None,
     groups: Any = None,
     tolerance: float = TOLERANCE,
-    max_passes: int = MAX_PASSES,
+    max_iter: int = MAX_PASSES,
     diagnostics: bool = False,
 ) -> Any:
     """The centre of mass, argmin_M ∑ w_i d²(X_i, M) (Fréchet 1948; Karcher 1977).
@@ -42,7 +42,7 @@ def mean(
         One value per item, or the name of a coordinate. All groups share each pass.
     tolerance
         The gradient norm at which to stop.
-    max_passes
+    max_iter
         The most readings of the points. A `ConvergenceWarning` tells if they did not suffice.
     diagnostics
         Return a `Centre`, with the dispersion, the passes, the gradient norm and the reason for
@@ -59,7 +59,7 @@ def mean(
         (None, None) if groups is None else encode(frame.per_item(groups, "groups"), "groups")
     )
     items = frame.collect(weight=checked_weights(frame, weights), group=codes)
-    found = group_centres(items, space, tolerance, max_passes)
+    found = group_centres(items, space, tolerance, max_iter)
     centres = in_order(found, [0] if names is None else names, "group")
     if diagnostics:
         labelled = [replace(centre, point=_label(frame, centre.point)) for centre in centres]

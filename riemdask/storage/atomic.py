@@ -7,7 +7,7 @@ import re
 import shutil
 import tempfile
 import uuid
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path, PurePosixPath
 from typing import Any
@@ -61,22 +61,6 @@ def check_writable(target: Location, overwrite: bool) -> None:
             f"{redacted(target)} exists. Choose another name, or replace it with overwrite=True "
             "(--overwrite on the command line)."
         )
-
-
-def check_distinct(outputs: Iterable[str], inputs: Iterable[str]) -> None:
-    """Raise if an output would replace an input, a store that holds one, or another output."""
-
-    def place(location: str) -> Path:
-        return Path(redacted(location)) if "://" in location else Path(location).resolve()
-
-    taken = set(map(place, inputs))
-    for output in outputs:
-        own = place(output)
-        if any(other.is_relative_to(own) for other in taken):
-            raise InputError(
-                f"{redacted(output)} is an input or another output. Choose another name."
-            )
-        taken.add(own)
 
 
 @contextmanager

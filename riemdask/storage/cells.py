@@ -151,3 +151,9 @@ def dates(text: pd.Series) -> Array:
         raise CellError(wrong, "is not a date. Write dates as YYYY-MM-DD.")
     values: Array = found.to_numpy()[pd.Index(distinct).get_indexer(text)]
     return values
+
+
+def are_blank(values: Any) -> Array:
+    """Which values of a column state nothing: NaN, None or ""."""
+    blank: Array = np.asarray(pd.isna(values)) | (np.asarray(values, object) == "")
+    return blank

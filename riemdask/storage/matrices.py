@@ -42,7 +42,7 @@ def read_array(location: Location, key: str | None = None) -> Any:
         return value
     raise InputError(
         f"{name} holds {', '.join(found)[:300]}" + (f", but no {key!r}" if key else "") + ". "
-        "Name the variable with a key (--structure-key, --function-key)."
+        "Name the variable with a key (--structure-key, --series-key)."
     )
 
 

@@ -18,8 +18,9 @@ from sklearn.utils.validation import check_is_fitted
 from riemdask.arrays import Array
 from riemdask.errors import InputError
 from riemdask.storage.atomic import Location, redacted, staged
+from riemdask.storage.migrations import migrated
 
-FORMAT = 2
+FORMAT = 3
 MAX_BYTES = 8 * 2**30
 
 _DESCRIPTION = "model.json"
@@ -169,27 +170,14 @@ def _decode(node: Any, archive: zipfile.ZipFile, allowed: list[str], written: in
             if (kind := _public_class(name)) is None:
                 raise InputError(f"it uses {name!r}, which this riemdask lacks. Upgrade riemdask.")
             instance: Any = object.__new__(kind)
-            vars(instance).update({key: decode(item) for key, item in state.items()})
-            if written == 1:
-                vars(instance).update(_since_format_1(name, vars(instance)))
+            state = {key: decode(item) for key, item in state.items()}
+            vars(instance).update(migrated(name, state, written))
             return instance
         case {"skops": name}:
             return _load_foreign(archive.read(name), allowed)
         case dict():
             raise ValueError(f"unknown entry {sorted(node)}")
     return node
-
-
-def _since_format_1(name: str, state: dict[str, Any]) -> dict[str, Any]:
-    """The attributes that a class has gained, at the values that leave its results as they were."""
-    match name:
-        case "SeasonalCovariance":
-            return {"residual_weight": 1.0}
-        case "Align":
-            return {"reference": None, "pair": None}
-        case "KernelDiscriminant":
-            return {"projection_": np.eye(state["n_channels_"]), "reach_": None}
-    return {}
 
 
 def _load_foreign(content: bytes, allowed: list[str]) -> Any:

@@ -168,7 +168,7 @@ def test_trains_maps_and_clusters_with_textures(work, tmp_path, method, options)
     succeed("train", *scenes, *training, *options, "-o", model, cwd=work)
     succeed("map", *scenes, "--model", model, "-o", tmp_path / "map.tif", cwd=work)
     assert slovenia_accuracy(tmp_path / "map.tif", work / "LULC.tif") > 0.7
-    clustering = "--estimator", method, "-k", 3, "--max-pixels", 500
+    clustering = "--method", method, "-k", 3, "--max-pixels", 500
     succeed("cluster", *scenes, *clustering, *options, "-o", tmp_path / "k.tif", cwd=work)
     with rasterio.open(tmp_path / "k.tif") as ours, rasterio.open(work / "LULC.tif") as truth:
         assert adjusted_mutual_info_score(truth.read(1).ravel(), ours.read(1).ravel()) > 0.1

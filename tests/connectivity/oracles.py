@@ -10,7 +10,7 @@ from riemdask.connectivity import (
     LassoBank,
     StabilitySelection,
     StructureToFunction,
-    cross_validate,
+    evaluate,
     prediction_scores,
     structural_support,
 )
@@ -91,7 +91,7 @@ def acceptance_figures(seed):
     """On simulated cohorts, with the Bonferroni support."""
     model, figures = StructureToFunction("bonferroni"), {}
     cohort = rd.simulate_connectomes(40, seed=seed)
-    validation = cross_validate(model, cohort.structure, cohort.series)
+    validation = evaluate(model, cohort.structure, cohort.series)
     folds = validation.scores["fold"].values
     supports = [structural_support(cohort.structure[folds != n], "bonferroni") for n in range(5)]
     figures["folds with the true support and order"] = sum(
@@ -102,7 +102,7 @@ def acceptance_figures(seed):
     figures["model, riemann"] = errors["riemann"]["model"]
     figures |= errors["relative"].to_dict()
     null = rd.simulate_connectomes(40, effect=0, seed=seed)
-    errors = cross_validate(model, null.structure, null.series).summary()["relative"]
+    errors = evaluate(model, null.structure, null.series).summary()["relative"]
     figures["model, no effect"] = errors["model"] / errors["mean model"]
     for effect in 0.1, 0:
         cohort = rd.simulate_connectomes(60, effect=effect, seed=seed)

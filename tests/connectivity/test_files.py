@@ -11,7 +11,7 @@ from typer.testing import CliRunner
 
 import riemdask as rd
 from riemdask.cli.main import app
-from riemdask.connectivity import StructureToFunction, read_cohort, read_subjects
+from riemdask.connectivity import StructureToFunction, read_connectomes, read_subjects
 from riemdask.storage.grids import read_grid, read_names
 from riemdask.storage.matrices import read_array
 
@@ -99,7 +99,7 @@ def test_variables_structs_cells_and_stacks(tmp_path):
     stack = np.dstack([COUNTS, 2 * COUNTS, 3 * COUNTS])
     sparse = scipy.sparse.csc_array(COUNTS * 1.0)
     scipy.io.savemat(path, {"study": {"sc": stack, "tr": 2}, "ts": cells, "one": sparse})
-    structure, series = read_cohort(path, path, structure_key="study.sc", series_key="ts")
+    structure, series = read_connectomes(path, path, structure_key="study.sc", series_key="ts")
     assert_array_equal(structure[1], 2 * COUNTS)
     assert_array_equal(series[1], SERIES[:5])
     assert_array_equal(read_subjects(path, "one")["x"].toarray(), COUNTS)
@@ -132,12 +132,12 @@ def test_files_are_paired_by_subject(structure, series, first, tmp_path):
         for kind, pattern in ("a", structure), ("b", series):
             (path := tmp_path / kind / pattern.format(n)).parent.mkdir(parents=True, exist_ok=True)
             np.save(path, np.full((3, 3), n))
-    cohort = read_cohort(tmp_path / "a", tmp_path / "b")
-    assert next(iter(cohort.structure)) == first
-    assert [cohort.series[name][0, 0] for name in cohort.structure] == [1, 2, 10]
+    structure, series = read_connectomes(tmp_path / "a", tmp_path / "b")
+    assert next(iter(structure)) == first
+    assert [series[name][0, 0] for name in structure] == [1, 2, 10]
     path.with_suffix(".npy").unlink()
     with pytest.raises(rd.InputError, match="'sub-10' has a structural matrix but no series"):
-        StructureToFunction().fit(*read_cohort(tmp_path / "a", tmp_path / "b"))
+        StructureToFunction().fit(*read_connectomes(tmp_path / "a", tmp_path / "b"))
 
 
 def run(line):
@@ -148,11 +148,13 @@ def test_the_commands_from_simulation_to_prediction(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     names = ["=1+1", "<b>x</b>", r"$\bad$", *"defgh"]
     (tmp_path / "names.txt").write_text("\n".join(names))
-    twins = (f"SUB-{n:03};{n // 2}" for n in range(1, 41))
-    (tmp_path / "twins.csv").write_text("\n".join(["Subject;Group", *twins]))
+    twins = (f"{n};{n // 2}" for n in range(1, 41))
+    (tmp_path / "twins.csv").write_text("\n".join(["Subject;Family", *twins]))
     run("simulate c --subjects 40 --regions 8 --times 200")
     data = "c/structure c/series/*.csv --regions names.txt"
-    printed = run(f"train {data} -o m --groups twins.csv --report r.html --report r.csv")
+    printed = run(
+        f"train {data} -o m --table twins.csv --leave-out family --report r.html --report r.csv"
+    )
     assert "training mean" in printed and "training mean" in (tmp_path / "r.html").read_text()
     scores = pd.read_csv("r.csv").set_index(["predictor", "subject"])
     assert scores["fold"]["model", "sub-002"] == scores["fold"]["model", "sub-003"]
@@ -175,8 +177,8 @@ def test_the_commands_from_simulation_to_prediction(tmp_path, monkeypatch):
     assert len(own) > 10 and (own["correlation"] > 0).all() and "'=1+1" in set(own["functional_1"])
 
     (tmp_path / "twins.csv").write_text("subject,group\nsub-001,a\nsub-001,b")
-    with pytest.raises(rd.InputError, match=r"line 2.* only group"):
-        run(f"train {data} --groups twins.csv")
+    with pytest.raises(rd.InputError, match=r"line 3.* listed twice"):
+        run(f"train {data} --table twins.csv")
     with pytest.raises(FileExistsError):
         run(f"train {data} -o m")
     with pytest.raises(rd.InputError, match="is an input"):

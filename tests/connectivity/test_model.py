@@ -15,8 +15,8 @@ from riemdask.connectivity import (
     StabilitySelection,
     StructureToFunction,
     correlations,
-    cross_validate,
-    read_cohort,
+    evaluate,
+    read_connectomes,
 )
 from tests.connectivity.oracles import acceptance_figures
 from tests.helpers import no_compute
@@ -61,8 +61,8 @@ def test_simulated_series_have_the_stated_correlations():
 
 def test_real_connectomes_are_predicted_about_as_well_as_by_the_mean(data):
     folder = data / "connectomes" / "*"
-    cohort = read_cohort(folder / "structural" / "DTI_CM.mat", folder / "functional")
-    validation = cross_validate(StructureToFunction(), *cohort)
+    cohort = read_connectomes(folder / "structural" / "DTI_CM.mat", folder / "functional")
+    validation = evaluate(StructureToFunction(), *cohort)
     found = validation.summary()["correlation"]
     assert found["training mean"] == pytest.approx(0.638, abs=1e-3)
     assert found["model"] >= 0.95 * found["training mean"]
@@ -160,13 +160,13 @@ def test_constrained_predictions_have_no_fill():
 def test_says_when_structure_is_ignored():
     with pytest.warns(UserWarning, match="ignores a subject's own structure"):
         StructureToFunction(ratio=1).fit(A, F)
-    validation = cross_validate(StructureToFunction(ratio=1), A, F)
-    assert "In 5 of 5 folds the Lasso kept no connection" in rd.format_connectivity(validation)
+    validation = evaluate(StructureToFunction(ratio=1), A, F)
+    assert "In 5 of 5 folds the Lasso kept no connection" in rd.format_report(validation)
 
 
 def test_a_held_out_subject_takes_no_part_in_its_prediction():
     groups = np.arange(24) // 2
-    validation = cross_validate(StructureToFunction(), A, F, cv=3, groups=groups)
+    validation = evaluate(StructureToFunction(), A, F, folds=3, groups=groups)
     folds = validation.scores["fold"].values
     assert_array_equal(folds[::2], folds[1::2])
     for test in folds == np.arange(3)[:, None]:
@@ -176,7 +176,7 @@ def test_a_held_out_subject_takes_no_part_in_its_prediction():
         errors = validation.scores["relative"].sel(predictor="model")[test]
         assert_allclose(-model.score(A[test], F[test]), errors.mean())
     with pytest.raises(rd.InputError, match="test each subject once"):
-        cross_validate(StructureToFunction(), A, F, cv=ShuffleSplit())
+        evaluate(StructureToFunction(), A, F, folds=ShuffleSplit())
 
 
 def test_works_in_a_search():
@@ -223,7 +223,7 @@ def test_models_survive_their_files(tmp_path):
         (A, F[..., :8], {"function": "series"}, "Either axis could be time"),
         (A, F, {"time_axis": 0}, "with time along axis 0"),
         (A, F * 1j, {}, "real numbers"),
-        ("sc.mat", F, {}, "read_cohort"),
+        ("sc.mat", F, {}, "read_subjects"),
         (A, F, {"ratio": 2}, "ratio must be"),
         (A, F, {"support": A[0]}, "Write 0 or 1"),
         (A, F, {"exclude": ["x"]}, "no region 'x'"),

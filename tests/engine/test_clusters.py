@@ -133,7 +133,7 @@ def test_tls_admits_only_certificates_of_its_authority(tmp_path):
         with pytest.raises(rd.InputError, match="certificate"), rd.cluster(address, tls=theirs):
             pass
     with pytest.raises(rd.InputError, match="not encrypted"):
-        check_cluster(address="tcp://127.0.0.1:1", tls=ours)
+        check_cluster(scheduler="tcp://127.0.0.1:1", tls=ours)
     with pytest.raises(rd.InputError, match="tls needs a cluster"):
         check_cluster(tls=ours)
 
@@ -200,12 +200,12 @@ def test_versions_are_asked_for_once(monkeypatch):
 @pytest.mark.parametrize(
     ("settings", "message"),
     [
-        ({"address": "tcp://127.0.0.1:1", "jobqueue": "slurm"}, "address and jobqueue each"),
+        ({"scheduler": "tcp://127.0.0.1:1", "jobqueue": "slurm"}, "scheduler and jobqueue each"),
         ({"scheduler_file": "s.json", "workers": 2}, "its own workers"),
-        ({"address": "http://127.0.0.1:1"}, "no address like"),
-        ({"address": "127.0.0.1"}, "no address like"),
-        ({"address": "tls://127.0.0.1:1"}, "needs certificates"),
-        ({"address": "tls://127.0.0.1:1", "tls": "nowhere"}, "nowhere must hold ca.crt"),
+        ({"scheduler": "http://127.0.0.1:1"}, "no address like"),
+        ({"scheduler": "127.0.0.1"}, "no address like"),
+        ({"scheduler": "tls://127.0.0.1:1"}, "needs certificates"),
+        ({"scheduler": "tls://127.0.0.1:1", "tls": "nowhere"}, "nowhere must hold ca.crt"),
         ({"jobqueue": "slurm", "tls": "a;id"}, "certificate of their own"),
         ({"workers": 0}, "at least 1"),
         ({"job_options": JOB}, "need a batch system"),

@@ -28,7 +28,7 @@ def run(folder, output, *options, table="groups.csv"):
 
 
 def test_from_recordings_to_a_report(folder, tmp_path):
-    outputs = "-o", "report.html", "-o", "tests.csv", "--model", "m", "--scores", "scores.csv"
+    outputs = "-o", "report.html", "-o", "tests.csv", "--save-model", "m", "--scores", "scores.csv"
     regions = "--region", "front=F3,Fz,F4", "--region", "back = p3, Pz, O1"
     options = "--band", 2, 12, "--resamples", 199, "--condition-name", "task=sums"
     printed = run(folder, tmp_path, *outputs, *regions, *options, "--max-components", 2)
@@ -63,7 +63,7 @@ def test_small_groups_are_fitted_but_not_tested(folder, tmp_path):
         (["--region", "Fz"], "Write --region like"),
         (["--condition-name", "sleep=N2"], "no condition sleep to name; there are: rest, task"),
         (["--select", "subject=sub-00", "--select", "subject=sub-07"], "has one subject"),
-        (["--seconds", 5], "segment has 2 points"),
+        (["--window", 5], "segment has 2 points"),
         (["--scores", "r.html"], "an input or another output"),
     ],
 )

@@ -196,5 +196,5 @@ def test_no_report_is_written_if_one_cannot_be(tmp_path):
     result = map_of(HALVES, ["a", "b"])
     found = rd.assess(result, points(result, [0], ["a"]))
     with pytest.raises(rd.InputError, match=r"\.html or \.csv"):
-        rd.write_assessment(found, tmp_path / "report.html", tmp_path / "report.pdf")
+        rd.write_report(found, tmp_path / "report.html", tmp_path / "report.pdf")
     assert not list(tmp_path.iterdir())

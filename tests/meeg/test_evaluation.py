@@ -110,7 +110,9 @@ def test_from_files_to_predictions(data, tmp_path):
     pd.testing.assert_frame_equal(*tables, atol=1e-6)
 
     assert "Added 3" in riemdask("features", folder, "-o", store, *cut)
-    assert "not aligned" in riemdask("evaluate", store, "-o", tmp_path / "scores.csv")
+    outputs = [f"--output={tmp_path / f'scores.{kind}'}" for kind in ("csv", "png", "html")]
+    assert "not aligned" in riemdask("evaluate", store, *outputs)
+    assert "135 items, in 3 held-out groups" in (tmp_path / "scores.html").read_text()
     assert pd.read_csv(tmp_path / "scores.csv").iloc[-3].tolist()[:4] == [
         "(all)",
         "aligned",
@@ -137,3 +139,15 @@ def test_recordings_without_a_site_are_one_new_site():
         found = decoder.predict(rd.meeg.open_recordings(new))
     expected = decoder.predict(rd.meeg.open_recordings(new, table=table.assign(site="z")))
     assert_allclose(found, expected)
+
+
+def test_several_coordinates_are_left_out_together():
+    cohort = rd.simulate_cohort(24, 3, n_bands=1).assign_coords(visit=("item", [1.0, 2.0] * 12))
+    evaluation = rd.meeg.evaluate(rd.meeg.regressor(), cohort, "age", ("site", "visit"))
+    assert list(evaluation.predictions["group"][:2]) == ["site0/1.0", "site1/2.0"]
+    assert "site2/2.0" in rd.format_report(evaluation)
+    unknown = cohort.assign_coords(visit=cohort.visit.where(cohort.age < 70))
+    with pytest.raises(rd.InputError, match="Some items have no visit"):
+        rd.meeg.evaluate(rd.meeg.regressor(), unknown, "age", "visit")
+    with pytest.raises(rd.InputError, match="no report of a DataArray"):
+        rd.format_report(cohort)

@@ -62,8 +62,8 @@ def test_widely_spread_points_converge(count):
 def test_a_mean_that_has_not_converged_says_so_with_numbers():
     lazy = da.from_array(matrices(5000, 6), (1000, 6, 6))
     with pytest.warns(ConvergenceWarning, match=r"gradient norm .* tolerance of 1e-08"):
-        centre = rd.mean(lazy, max_passes=3, diagnostics=True)
-    assert (centre.stop, centre.passes) == ("max_passes", 3)
+        centre = rd.mean(lazy, max_iter=3, diagnostics=True)
+    assert (centre.stop, centre.passes) == ("max_iter", 3)
     with pytest.warns(ConvergenceWarning, match="Rounding"):
         assert rd.mean(lazy, tolerance=1e-20, diagnostics=True).gradient_norm < 1e-13
 

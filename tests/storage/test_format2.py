@@ -54,7 +54,7 @@ def test_an_old_model_gives_what_it_gave(name, tmp_path):
 
 def test_the_old_models_keep_their_settings():
     kernel = rd.load_model(FOLDER / "cube-default.model")[-1]
-    assert (kernel.n_landmarks, kernel.alpha) == (8, 0.3)
+    assert (kernel.n_landmarks, kernel.penalty) == (8, 0.3)
 
 
 def test_an_old_cohort_opens_and_grows(tmp_path):

@@ -27,8 +27,8 @@ type Fold = tuple[Array, Array]
 
 
 @dataclass(frozen=True, repr=False)
-class Validation:
-    """What `cross_validate` found. Each subject was predicted without its own data."""
+class Evaluation:
+    """What `evaluate` found. Each subject was predicted without its own data."""
 
     scores: xr.Dataset
     """Those of `prediction_scores`, (predictor, subject), with the coordinate `fold`."""
@@ -48,16 +48,16 @@ class Validation:
         return str(self.summary().to_string(float_format="{:.3f}".format))
 
 
-def cross_validate(
+def evaluate(
     model: StructureToFunction,
     structure: Any,
     series: Any,
     *,
-    cv: Any = 5,
+    folds: Any = 5,
     groups: Any = None,
     regions: Sequence[str] | None = None,
     random_state: int = 0,
-) -> Validation:
+) -> Evaluation:
     """Score a model on held-out subjects. Each fold learns its own support, order and penalty.
 
     The baselines learn from the same subjects:
@@ -72,7 +72,7 @@ def cross_validate(
     ----------
     structure, series, regions
         As in `StructureToFunction.fit`.
-    cv
+    folds
         The number of shuffled folds; from the number of subjects on, one is left out at a time.
         Or a splitter of scikit-learn that tests each subject once.
     groups
@@ -80,13 +80,13 @@ def cross_validate(
         one person's sessions, stay in one fold.
     """
     study = model.study(structure, series, regions, FEWEST_SAMPLES + 1, "Cross-validation")
-    return validate(model, study, cv, groups, random_state)
+    return evaluate_study(model, study, folds, groups, random_state)
 
 
-def validate(
+def evaluate_study(
     model: StructureToFunction, study: Study, cv: Any, groups: Any, seed: int
-) -> Validation:
-    """`cross_validate`, on checked data."""
+) -> Evaluation:
+    """`evaluate`, on checked data."""
     count = len(study.weights)
     folds = _folds(count, cv, groups, seed)
     predicted, means = np.empty_like(study.matrices), np.empty_like(study.matrices)
@@ -112,7 +112,7 @@ def validate(
             bar.update()
     named = partial(labelled, subjects=study.subjects, regions=study.regions)
     every = xr.concat(scores, "subject").sortby("subject")
-    return Validation(
+    return Evaluation(
         every.assign_coords(subject=study.subjects or np.arange(count)),
         named(study.matrices),
         named(predicted),
