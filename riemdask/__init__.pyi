@@ -84,11 +84,9 @@ from .plot.maps import plot_map as plot_map
 from .plot.meeg import plot_evaluation as plot_evaluation
 from .plot.meeg import plot_patterns as plot_patterns
 from .points import Points as Points
-from .report.assessment import format_report as format_report
-from .report.assessment import write_report as write_report
-from .report.connectivity import format_report as format_report
-from .report.connectivity import write_report as write_report
 from .report.hpca import HybridReport as HybridReport
+from .report.results import format_report as format_report
+from .report.results import write_report as write_report
 from .stats.centres import Centre as Centre
 from .stats.distance import distance as distance
 from .stats.distance import pairwise_distances as pairwise_distances

@@ -7,7 +7,7 @@ from riemdask.errors import InputError
 from riemdask.storage.atomic import Location
 from riemdask.storage.outputs import write_outputs
 
-# By the module of the result. Each presenter has `text` and `FORMATS`, and loads its own field only.
+# By the module of the result. A presenter has `text` and `FORMATS`, and loads only its own field.
 _PRESENTERS = {
     "riemdask.imagery.assessment": "assessment",
     "riemdask.meeg.evaluation": "meeg",
