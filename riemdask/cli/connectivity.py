@@ -21,8 +21,8 @@ Structure = Annotated[
         " with a file per subject; or one file of all.",
     ),
 ]
-Function = Annotated[
-    str, Argument(metavar="FUNCTION", help="Time series or correlation matrices, likewise.")
+Series = Annotated[
+    str, Argument(metavar="SERIES", help="Time series or correlation matrices, likewise.")
 ]
 
 
@@ -30,7 +30,7 @@ Function = Annotated[
 @with_groups
 def train(
     structure: Structure,
-    function: Function,
+    series: Series,
     output: Annotated[
         str | None, Option("--output", "-o", help="The model to write, fitted on all subjects.")
     ] = None,
@@ -46,7 +46,7 @@ def train(
     """Cross-validate the model beside the training mean and other baselines, and save it."""
     from riemdask.jobs import connectivity
 
-    sources, settings = (structure, function), (inputs, graph, fitting)
+    sources, settings = (structure, series), (inputs, graph, fitting)
     with computing.cluster():
         connectivity.train(sources, output, report or [], settings, seed, overwrite, print)
 
@@ -71,7 +71,7 @@ def predict(
 @with_groups
 def select(
     structure: Structure,
-    function: Function,
+    series: Series,
     output: Annotated[
         list[str] | None, Option("--output", "-o", help=f"Write the stable pairs: {REPORTS}")
     ] = None,
@@ -86,7 +86,7 @@ def select(
     """Find the structural connections that predict function reliably: stability selection."""
     from riemdask.jobs import connectivity
 
-    sources, settings = (structure, function), (inputs, graph, selecting)
+    sources, settings = (structure, series), (inputs, graph, selecting)
     with computing.cluster():
         connectivity.select(sources, output or [], settings, seed, overwrite, print)
 
