@@ -22,21 +22,21 @@ _SCORES = {
 }
 
 
-def plot_connectivity(validation: Evaluation, subject: str | int | None = None) -> Figure:
+def plot_connectivity(evaluation: Evaluation, subject: str | int | None = None) -> Figure:
     """A held-out subject's matrix, beside its prediction and the training mean.
 
     By default it is the subject with the model's median error.
     """
-    subjects = validation.scores["subject"].values.tolist()
+    subjects = evaluation.scores["subject"].values.tolist()
     require(subject is None or subject in subjects, f"There is no subject {subject!r}.")
-    errors = validation.scores["relative"].sel(predictor=MODEL).values
+    errors = evaluation.scores["relative"].sel(predictor=MODEL).values
     n = np.argsort(errors)[len(errors) // 2] if subject is None else subjects.index(subject)
     panels = {
-        "observed": validation.observed,
-        MODEL: validation.predicted,
-        TRAINING_MEAN: validation.training_mean,
+        "observed": evaluation.observed,
+        MODEL: evaluation.predicted,
+        TRAINING_MEAN: evaluation.training_mean,
     }
-    regions = validation.observed["region"].values
+    regions = evaluation.observed["region"].values
     matrices = np.array([stack[n] for stack in panels.values()])
     matrices[:, *np.diag_indices(len(regions))] = np.nan
     limit = np.nanmax(abs(matrices))
@@ -45,7 +45,7 @@ def plot_connectivity(validation: Evaluation, subject: str | int | None = None) 
     for axes, title, matrix in zip(every, panels, matrices, strict=True):
         shown = axes.imshow(matrix, "RdBu_r", vmin=-limit, vmax=limit, interpolation="nearest")
         if title != "observed":
-            scores = validation.scores.sel(predictor=title).isel(subject=n)
+            scores = evaluation.scores.sel(predictor=title).isel(subject=n)
             title += f": r = {scores['correlation']:.2f}, distance {scores['riemann']:.2f}"
         axes.set_title(title, fontsize=11)
         _name_regions(axes, regions)
@@ -55,15 +55,15 @@ def plot_connectivity(validation: Evaluation, subject: str | int | None = None) 
     return figure
 
 
-def plot_connectivity_scores(validation: Evaluation) -> Figure:
+def plot_connectivity_scores(evaluation: Evaluation) -> Figure:
     """Each held-out subject's scores and their mean, for the model and each baseline."""
-    predictors = validation.scores["predictor"].values.tolist()
+    predictors = evaluation.scores["predictor"].values.tolist()
     figure = Picture(figsize=(12.5, 3.6), layout="constrained")
     panels = figure.subplots(1, len(_SCORES), sharey=True)
-    offsets = np.linspace(-0.2, 0.2, validation.scores.sizes["subject"])
+    offsets = np.linspace(-0.2, 0.2, evaluation.scores.sizes["subject"])
     for axes, (score, title) in zip(panels, _SCORES.items(), strict=True):
         for row, (predictor, values) in enumerate(
-            zip(predictors, validation.scores[score].values, strict=True)
+            zip(predictors, evaluation.scores[score].values, strict=True)
         ):
             colour = {MODEL: _RED, TRAINING_MEAN: _BLUE}.get(predictor, _GREY)
             axes.plot(values, row + offsets, ".", color=colour, alpha=0.5)
@@ -73,8 +73,8 @@ def plot_connectivity_scores(validation: Evaluation) -> Figure:
             if singular := np.isinf(values).sum():
                 note = f"{singular} not positive definite"
                 axes.text(0.98, row, note, ha="right", transform=axes.get_yaxis_transform())
-        if score == "relative" and validation.scores[score].min() > 0:
-            spread = validation.scores[score].max() / validation.scores[score].min()
+        if score == "relative" and evaluation.scores[score].min() > 0:
+            spread = evaluation.scores[score].max() / evaluation.scores[score].min()
             axes.set_xscale("log" if spread > 30 else "linear")
         axes.set_xlabel(title)
     panels[0].set_yticks(range(len(predictors)), predictors)
