@@ -44,7 +44,7 @@ class Correlator:
 
     def __call__(self, subjects: Subjects, regions: Regions) -> Array:
         """Matrices (subject, region, region) in memory. A series is let go once it is used."""
-        matrices = [self._of_subject(subjects[n], regions) for n in range(subjects.count)]
+        matrices = [self.of_subject(subjects[n], regions) for n in range(subjects.count)]
         return np.array(computed(matrices, "correlating"))
 
     def time_axis_of(self, grid: Grid, count: int | None) -> int | None:
@@ -69,7 +69,8 @@ class Correlator:
         names = grid.names[0] or grid.names[1] if axis is None else grid.names[1 - axis]
         return names if names and len(names) == count else None
 
-    def _of_subject(self, grid: Grid, regions: Regions) -> Any:
+    def of_subject(self, grid: Grid, regions: Regions) -> Any:
+        """One matrix; lazy if the data are."""
         axis = self.time_axis_of(grid, regions.count)
         if self.function == "correlation" or (self.function == "auto" and axis is None):
             owner = grid.owner.replace(FUNCTION, "correlation matrix")

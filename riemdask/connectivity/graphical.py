@@ -1,11 +1,13 @@
 """The Gaussian graphical model on a known graph."""
 
 import warnings
+from dataclasses import replace
 from functools import partial
 from typing import Any, Self
 
 import numpy as np
-from sklearn.base import BaseEstimator, TransformerMixin
+import xarray as xr
+from sklearn.base import BaseEstimator, TransformerMixin, clone
 from sklearn.exceptions import ConvergenceWarning
 from sklearn.utils import Tags
 
@@ -13,7 +15,10 @@ from riemdask.arrays import AnyArray, Array
 from riemdask.connectivity.correlation import FUNCTION, Correlator, unit_diagonal
 from riemdask.connectivity.spreading import rows_per_task, spread
 from riemdask.connectivity.structure import mask_of, regions_of
-from riemdask.connectivity.subjects import Grid, Regions, Subjects, subject_label
+from riemdask.connectivity.subjects import Grid, Names, Regions, Subjects, subject_label
+from riemdask.engine.block import Block
+from riemdask.engine.collection import Collection
+from riemdask.engine.frame import names_of
 from riemdask.errors import InputError
 from riemdask.features.base import require
 from riemdask.kernels import graphical, triangular
@@ -114,34 +119,62 @@ class GraphicalModel(TransformerMixin, BaseEstimator, auto_wrap_output_keys=None
         self.chunk_size = chunk_size
 
     def fit(self, X: Any, y: Any = None) -> Self:
-        subjects, regions, precisions = self._estimate(X)
+        subjects = Subjects.of(X, FUNCTION)
+        regions = self._regions(subjects[0], None)
+        precisions = self._precisions(subjects, regions)
         self.precision_ = subjects.wrap(precisions, regions)
         self.covariance_ = subjects.wrap(triangular.inverses(precisions), regions)
         self.partial_correlation_ = subjects.wrap(partial_correlations(precisions), regions)
         return self
 
     def transform(self, X: Any) -> AnyArray:
-        """The partial correlations, in memory. Each subject is estimated alone, with no fit."""
-        subjects, regions, precisions = self._estimate(X)
-        return subjects.wrap(partial_correlations(precisions), regions)
+        """The partial correlations; lazy for one Dask array.
+
+        Each subject is estimated alone, so this needs no fit. After one, regions are matched to it.
+        """
+        subjects, fitted = Subjects.of(X, FUNCTION), getattr(self, "precision_", None)
+        names = names_of(fitted, "region") if isinstance(fitted, xr.DataArray) else None
+        regions = self._regions(first := subjects[0], names)
+        if (stack := subjects.lazy) is None:
+            return subjects.wrap(partial_correlations(self._precisions(subjects, regions)), regions)
+        like = replace(first, values=None)
+        step = partial(clone(self)._transform_block, like, subjects.names, regions)
+        return subjects.wrap(Collection.of(stack, 1).map(step).result(None)[0], regions)
 
     def fit_transform(self, X: Any, y: Any = None) -> AnyArray:
         return self.fit(X).partial_correlation_.copy()
 
-    def _estimate(self, X: Any) -> tuple[Subjects, Regions, Array]:
+    @property
+    def _correlator(self) -> Correlator:
+        return Correlator(self.function, self.time_axis, self.shrinkage, self.floor)
+
+    def _regions(self, first: Grid, names: Names) -> Regions:
+        """Check the settings. Regions go by the support's names, or `names`, or the subject's."""
         require(
             min(self.tolerance, self.max_sweeps) > 0, "tolerance and max_sweeps must be positive."
         )
-        correlator = Correlator(self.function, self.time_axis, self.shrinkage, self.floor)
-        subjects, mask = Subjects.of(X, FUNCTION), Grid.of(self.support, "the support")
-        regions = regions_of(mask)
-        if regions.names is None:
-            regions = regions_of(mask, correlator.names_in(subjects[0], regions.count))
+        own = regions_of(mask := Grid.of(self.support, "the support"))
+        return regions_of(mask, own.names or names or self._correlator.names_in(first, own.count))
+
+    def _precisions(self, subjects: Subjects, regions: Regions) -> Array:
         support = mask_of(self.support, regions)
         labels = [subject_label(subjects.names, n) for n in range(subjects.count)]
         settings = self.chunk_size, self.tolerance, self.max_sweeps
-        matrices = correlator(subjects, regions)
-        return subjects, regions, constrained_precisions(matrices, support, labels, *settings)
+        matrices = self._correlator(subjects, regions)
+        return constrained_precisions(matrices, support, labels, *settings)
+
+    def _transform_block(self, like: Grid, names: Names, regions: Regions, block: Block) -> Block:
+        support, labels = (
+            mask_of(self.support, regions),
+            [subject_label(names, n) for n in block.index],
+        )
+        matrices = np.empty((len(block), *support.shape))
+        for matrix, values, label in zip(matrices, block.values, labels, strict=True):
+            grid = replace(like, values=np.array(values, float), owner=f"the {FUNCTION} of {label}")
+            matrix[:] = self._correlator.of_subject(grid, regions)
+        settings = max(len(block), 1), self.tolerance, self.max_sweeps
+        precisions = constrained_precisions(matrices, support, labels, *settings)
+        return block.holding(partial_correlations(precisions))
 
     def __sklearn_tags__(self) -> Tags:
         tags = super().__sklearn_tags__()

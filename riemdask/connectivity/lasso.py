@@ -1,18 +1,23 @@
 """One Lasso for each of many targets, which share few samples of many features."""
 
+import copy
+from collections.abc import Callable
 from dataclasses import dataclass
 from functools import partial
 from numbers import Real
 from typing import Any, Self
 
+import dask.array as da
 import numpy as np
 import scipy.sparse
+import xarray as xr
 from sklearn.base import BaseEstimator, MultiOutputMixin, RegressorMixin
 from sklearn.utils.validation import check_is_fitted, validate_data
 
-from riemdask.arrays import Array
+from riemdask.arrays import AnyArray, Array
 from riemdask.connectivity.screening import solutions
-from riemdask.connectivity.spreading import rows_per_task, spread
+from riemdask.connectivity.spreading import on_values, rows_per_task, spread
+from riemdask.engine.frame import Frame
 from riemdask.errors import InputError
 from riemdask.features.base import require
 from riemdask.kernels.lasso import Paths
@@ -141,8 +146,12 @@ class LassoBank(MultiOutputMixin, RegressorMixin, BaseEstimator):
         parts = self.weights_, self.features_, self.starts_
         return scipy.sparse.csr_array(parts, shape, copy=True)
 
-    def predict(self, X: Any) -> Array:
-        check_is_fitted(self)
+    def predict(self, X: Any) -> AnyArray:
+        """The targets (sample, target) of features (sample, feature); lazily if they are lazy."""
+        check_is_fitted(self, "starts_")
+        return of_samples(self, LassoBank._predict, X, () if self.is_vector_ else ("target",))
+
+    def _predict(self, X: Any) -> Array:
         X = validate_data(self, X, reset=False, dtype=float, ensure_min_samples=0)
         predictions: Array = (self.coef_ @ X.T).T + self.intercept_
         return predictions[:, 0] if self.is_vector_ else predictions
@@ -176,6 +185,18 @@ def as_rows(estimator: BaseEstimator, X: Any, y: Any, fewest: int) -> tuple[Arra
         estimator, X, y, dtype=float, multi_output=True, y_numeric=True, ensure_min_samples=fewest
     )
     return X.T, np.ascontiguousarray(y.reshape(len(y), -1).T, float)
+
+
+def of_samples[E: BaseEstimator](
+    estimator: E, method: Callable[[E, Any], Array], X: Any, dims: tuple[str, ...]
+) -> AnyArray:
+    """Apply a method of rows in memory to Dask and xarray too. `dims` are those of one result."""
+    if not isinstance(X, da.Array | xr.DataArray):
+        return method(estimator, X)
+    frame = Frame.of(X, ("feature",)).matched(None, estimator.n_features_in_)
+    # A copy, so that a lazy result does not change when the estimator is fitted again.
+    step = partial(on_values, partial(method, copy.copy(estimator)))
+    return frame.wrap(frame.collect().map(step).result(None), dims)
 
 
 def _sample(targets: Array) -> tuple[Array, Array | None]:

@@ -7,9 +7,7 @@ from dataclasses import dataclass
 from functools import partial
 from typing import Any, Self
 
-import dask.array as da
 import numpy as np
-import xarray as xr
 from sklearn.base import BaseEstimator
 from sklearn.utils import Tags
 from sklearn.utils.validation import check_is_fitted
@@ -146,8 +144,7 @@ class StructureToFunction(BaseEstimator):
         """Correlation matrices (subject, region, region2); lazy for one Dask array."""
         check_is_fitted(self)
         subjects, regions = Subjects.of(structure, STRUCTURE), self._regions
-        stack = subjects.stack.data if isinstance(subjects.stack, xr.DataArray) else subjects.stack
-        if isinstance(stack, da.Array):
+        if (stack := subjects.lazy) is not None:
             rows, columns = regions.square_places(subjects[0])
             weights = stack[:, rows][:, :, columns]
         else:

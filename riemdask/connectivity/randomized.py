@@ -6,11 +6,12 @@ from numbers import Integral
 from typing import Any, Self
 
 import numpy as np
-from sklearn.base import BaseEstimator
-from sklearn.utils import check_random_state
+from sklearn.base import BaseEstimator, TransformerMixin
+from sklearn.utils import Tags, check_random_state
+from sklearn.utils.validation import check_is_fitted, validate_data
 
-from riemdask.arrays import Array
-from riemdask.connectivity.lasso import Design, as_rows, centred, checked
+from riemdask.arrays import AnyArray, Array
+from riemdask.connectivity.lasso import Design, as_rows, centred, checked, of_samples
 from riemdask.connectivity.spreading import in_chunks, rows_per_task
 from riemdask.engine.block import Block
 from riemdask.features.base import require
@@ -25,7 +26,7 @@ _PAIRS_PER_PASS = 2**22
 _END_OF_PATH = np.array([1e-6])
 
 
-class RandomizedLasso(BaseEstimator):
+class RandomizedLasso(TransformerMixin, BaseEstimator, auto_wrap_output_keys=None):  # type: ignore[call-arg]
     """Stability selection (Meinshausen and Bühlmann 2010) for each column of Y (sample, target).
 
     Each split cuts the samples into two halves. In each half, the features X (sample, feature) are
@@ -116,6 +117,21 @@ class RandomizedLasso(BaseEstimator):
         self.counts_, self.q_, self.n_fits_ = counts, q, self.n_splits * (2 if self.halves else 1)
         return self
 
+    def get_support(self) -> Array:
+        """Which features (feature,) some target has selected."""
+        check_is_fitted(self)
+        support: Array = self.counts_.max(axis=0) >= self._fits(self.cutoff)
+        return support
+
+    def transform(self, X: Any) -> AnyArray:
+        """The columns of X (sample, feature) in `get_support`; lazily if X is lazy."""
+        check_is_fitted(self)
+        return of_samples(self, RandomizedLasso._transform, X, ("feature",))
+
+    def _transform(self, X: Any) -> Array:
+        rows: Array = validate_data(self, X, reset=False, dtype=float, ensure_min_samples=0)
+        return rows[:, self.get_support()]
+
     def _choose_q(self, count: int, samples: int) -> int:
         most = min(samples - 1, count)
         if self.q is None:
@@ -138,6 +154,7 @@ class RandomizedLasso(BaseEstimator):
 
     def pairs(self, cutoff: float | None = None) -> tuple[Array, Array]:
         """The targets and the features of the pairs that reach the cutoff, or another one."""
+        check_is_fitted(self)
         fits = self._fits(self.cutoff if cutoff is None else cutoff)
         features = [np.flatnonzero(counts >= fits) for counts in self.counts_]
         targets = np.repeat(np.arange(len(features)), list(map(len, features)))
@@ -154,6 +171,14 @@ class RandomizedLasso(BaseEstimator):
     @property
     def total_bound_(self) -> float:
         return self.bound_ * len(self.counts_)
+
+    def __sklearn_is_fitted__(self) -> bool:
+        return hasattr(self, "counts_")
+
+    def __sklearn_tags__(self) -> Tags:
+        tags = super().__sklearn_tags__()
+        tags.target_tags.required = tags.target_tags.multi_output = True
+        return tags
 
 
 def _count(

@@ -35,7 +35,7 @@ def in_chunks(rows: Array, size: int) -> Collection:
 
 def spread(work: Callable[[Array], Array], rows: Array, size: int, description: str) -> Array:
     """``work(rows)`` at once, in tasks of `size` rows. It must take an empty array too."""
-    values: Array = in_chunks(rows, size).map(partial(_on_values, work)).result(None)[0]
+    values: Array = in_chunks(rows, size).map(partial(on_values, work)).result(None)[0]
     return computed([values], description)[0]
 
 
@@ -50,5 +50,6 @@ def computed(arrays: list[Any], description: str) -> list[Array]:
     return [found.get(str(n), array) for n, array in enumerate(arrays)]
 
 
-def _on_values(work: Callable[[Array], Array], block: Block) -> Block:
+def on_values(work: Callable[[Array], Array], block: Block) -> Block:
+    """A function of rows as a step of a `Collection`."""
     return block.holding(work(block.values))

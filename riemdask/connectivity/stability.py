@@ -83,6 +83,7 @@ class StabilitySelection(BaseEstimator):
 
     @property
     def probabilities_(self) -> Array:
+        check_is_fitted(self)
         return self.lasso_.probabilities_
 
     @property

@@ -101,6 +101,12 @@ class Subjects:
         require(found.count > 0, f"No {kind} is given. Pass one for each subject.")
         return found
 
+    @property
+    def lazy(self) -> da.Array | None:
+        """The values of the input, if it is one Dask array."""
+        values = self.stack.data if isinstance(self.stack, xr.DataArray) else self.stack
+        return values if isinstance(values, da.Array) else None
+
     def __getitem__(self, n: int) -> Grid:
         return Grid.of(self.fetch(n), f"the {self.kind} of {subject_label(self.names, n)}")
 

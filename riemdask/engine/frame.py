@@ -187,7 +187,8 @@ class Frame:
     def _on_items(self, values: Any) -> Any:
         """Values with named dimensions, spread over all item axes; lazy if they are."""
         named = isinstance(values, xr.DataArray | xr.Variable)
-        if not (named and self.item_dims and set(values.dims) <= set(self.item_dims)):
+        has_dims = len(self.item_dims) == len(self.shape)
+        if not (named and has_dims and set(values.dims) <= set(self.item_dims)):
             return values
         sizes = dict(zip(self.item_dims, self.shape, strict=True))
         variable: Any = xr.Variable(values.dims, values.data)

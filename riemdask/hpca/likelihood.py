@@ -94,6 +94,18 @@ class Design:
             scores[members] = solved.reshape(len(members), self.owners.size, -1).mT
         return scores
 
+    def log_densities(self, parameters: Array, inner: Array, squares: Array, masks: Array) -> Array:
+        """Each subject's log-likelihood (subject,), where `squares` is ‖e‖²."""
+        noise, log_dets = parameters[-1], np.empty(len(inner))
+        ratios = parameters[self.owners, None] / noise
+        for members in self.batches(masks):
+            system = np.eye(ratios.shape[1]) + ratios * self.grams(masks[members[:, 0]])
+            log_dets[members] = np.linalg.slogdet(system)[1].sum(axis=1, keepdims=True)
+        sizes = masks.sum(axis=(1, 2)) * len(self.bases[0][0]) * len(self.bases[0][1])
+        left = squares - np.vecdot(self.scores(parameters, inner, masks), inner)
+        deviances: Array = sizes * math.log(2 * math.pi * noise) + log_dets + left / noise
+        return -deviances / 2
+
     def columns(self, inner: Array) -> Array:
         """(mask, subject, score) as (mask, block, score, subject)."""
         return inner.mT.reshape(len(inner), *self.owners.shape, -1)

@@ -1,16 +1,17 @@
 """The estimator."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from numbers import Integral
 from typing import Any, Self
 
 import numpy as np
 import pandas as pd
 import xarray as xr
-from sklearn.base import BaseEstimator
+from sklearn.base import BaseEstimator, TransformerMixin
+from sklearn.utils import Tags
 from sklearn.utils.validation import check_is_fitted
 
-from riemdask.arrays import AnyArray
+from riemdask.arrays import AnyArray, Array
 from riemdask.engine.collection import Collection
 from riemdask.features.base import require
 from riemdask.hpca.checks import Roster
@@ -24,7 +25,7 @@ from riemdask.hpca.scoring import Scorer
 EVERYONE = "all"
 
 
-class HybridPCA(BaseEstimator):
+class HybridPCA(TransformerMixin, BaseEstimator, auto_wrap_output_keys=None):  # type: ignore[call-arg]
     """Hybrid PCA of data (subject, [condition,] region, frequency[, segment]).
 
         Y_di(r, ω, s) = μ(ω, s) + η_d(r, ω, s) + Σ_klm ζ_di,klm v_dk(r) φ_dl(ω) ψ_dm(s) + ε
@@ -160,7 +161,7 @@ class HybridPCA(BaseEstimator):
         """
         levels = LEVELS[: 1 + self._labeller.layout.is_multilevel]
         require(level in levels, f"level must be {' or '.join(levels)}, not {level!r}.")
-        return self._apply(self._scorer(levels.index(level)), power, groups)
+        return self._apply(self._scorer(levels.index(level)).of_subjects, power, groups)
 
     def fit_transform(self, power: AnyArray, groups: Any = None) -> AnyArray:
         """Fit, and give `scores_`."""
@@ -173,8 +174,16 @@ class HybridPCA(BaseEstimator):
         Without `power`, those of the subjects of the fit.
         """
         if power is not None:
-            return self._apply(self._scorer(None), power, groups)
+            return self._apply(self._scorer(None).of_subjects, power, groups)
         return self._scorer(None).of_members(self.scores_["subject"])
+
+    def score_samples(self, power: AnyArray, groups: Any = None) -> AnyArray:
+        """Each subject's log-likelihood under its group's model; lazily if `power` is lazy."""
+        return self._apply(self._scorer(None).log_likelihoods, power, groups)
+
+    def score(self, power: AnyArray, groups: Any = None) -> float:
+        """The mean of `score_samples`. On held-out subjects, it can choose the settings."""
+        return float(np.nanmean(np.asarray(self.score_samples(power, groups))))
 
     def ranking(self) -> pd.DataFrame:
         """The products of each group and level by falling variance, with their shares of it."""
@@ -242,13 +251,15 @@ class HybridPCA(BaseEstimator):
     def _scorer(self, level: int | None) -> Scorer:
         return Scorer(self._labeller, self.mean_.values, level)
 
-    def _apply(self, scorer: Scorer, power: AnyArray, groups: Any) -> AnyArray:
-        data = scorer.labeller.layout.conform(labelled(power), self._state["named"])
+    def _apply(
+        self, method: Callable[[xr.DataArray, Array], xr.DataArray], power: AnyArray, groups: Any
+    ) -> AnyArray:
+        data = self._labeller.layout.conform(labelled(power), self._state["named"])
         if groups is None:
-            names, source = scorer.labeller.names, self._state["grouped_by"]
+            names, source = self._labeller.names, self._state["grouped_by"]
             alone = len(names) == 1 and (source not in data.coords or names == [EVERYONE])
             groups = np.full(len(data), names[0]) if alone else source
-        result = scorer.of_subjects(data, groups_of(data, groups))
+        result = method(data, groups_of(data, groups))
         return result if isinstance(power, xr.DataArray) else result.data
 
     @property
@@ -260,3 +271,8 @@ class HybridPCA(BaseEstimator):
 
     def __sklearn_is_fitted__(self) -> bool:
         return hasattr(self, "_state")
+
+    def __sklearn_tags__(self) -> Tags:
+        tags = super().__sklearn_tags__()
+        tags.input_tags.three_d_array = tags.input_tags.allow_nan = True
+        return tags

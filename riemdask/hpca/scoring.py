@@ -1,6 +1,6 @@
 """Score subjects under a fitted model, and rebuild their data from the scores."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
@@ -25,6 +25,7 @@ class _Step:
     """The design, parameters and means of each."""
     level: int | None
     shape: tuple[int, ...]
+    """That of one result; () asks for the log-likelihood."""
 
     def __call__(self, block: Block) -> Block:
         values, whole, torn = passes.observed(block.values)
@@ -33,9 +34,12 @@ class _Step:
         block = block.flag(~whole.any(axis=(1, 2)), Status.NO_DATA)
         result, codes = np.empty((len(block), *self.shape)), block.columns["group"]
         for code in np.unique(codes):
-            rows, (design, _, means) = codes == code, self.groups[code]
-            inner, _ = passes.projections(values[rows], whole[rows], means, design.bases)
-            result[rows] = self.finish(code, inner, whole[rows])
+            rows, (design, parameters, means) = codes == code, self.groups[code]
+            inner, squares = passes.projections(values[rows], whole[rows], means, design.bases)
+            if self.shape:
+                result[rows] = self.finish(code, inner, whole[rows])
+            else:
+                result[rows] = design.log_densities(parameters, inner, squares, whole[rows])
         return block.holding(result)
 
     def finish(self, code: int, inner: Array, masks: Array) -> Any:
@@ -74,10 +78,20 @@ class Scorer:
 
     def of_subjects(self, data: xr.DataArray, labels: Array) -> xr.DataArray:
         """For any subjects on the model's coordinates, of the groups `labels`."""
+        values, status = self._subjects(data, labels).map(self._step()).result()
+        result = self.labeller.subjects(values, self.level, data["subject"])
+        return result.assign_coords(status=("subject", status))
+
+    def log_likelihoods(self, data: xr.DataArray, labels: Array) -> xr.DataArray:
+        """(subject,), for the input of `of_subjects`."""
+        values, status = self._subjects(data, labels).map(replace(self._step(), shape=())).result()
+        result = self.labeller.layout.label(values, [], subject=data["subject"].values)
+        return result.assign_coords(data["subject"].coords).assign_coords(
+            status=("subject", status)
+        )
+
+    def _subjects(self, data: xr.DataArray, labels: Array) -> Collection:
         names, codes = np.unique(labels, return_inverse=True)
         if len(names):
             codes = np.array(places_of(names, self.labeller.names, "group"))[codes]
-        subjects = Collection.of(self.labeller.layout.values(data), 1, columns={"group": codes})
-        values, status = subjects.map(self._step()).result()
-        result = self.labeller.subjects(values, self.level, data["subject"])
-        return result.assign_coords(status=("subject", status))
+        return Collection.of(self.labeller.layout.values(data), 1, columns={"group": codes})

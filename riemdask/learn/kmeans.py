@@ -21,6 +21,7 @@ from riemdask.points import in_double, stack
 from riemdask.stats.centres import divided, draw_samples, sample_weights, scaled_space
 from riemdask.stats.nearest import pruned_divergences
 from riemdask.stats.screening import checked_weights, screen, usable
+from riemdask.status import Tally
 
 _SEEDING_SAMPLE = 2048
 _CURVATURE_SAMPLE = 32
@@ -122,6 +123,15 @@ class KMeans(ClusterMixin, ByCentroids):
         """`fit`, then `predict`."""
         return self.fit(X, sample_weight=sample_weight).predict(X)
 
+    def score(self, X: AnyArray, y: Any = None, sample_weight: Any = None) -> float:
+        """Minus the inertia of these points about the fitted centres. Bad points are left out."""
+        frame = self._matched(X)
+        points = frame.collect(weight=checked_weights(frame, sample_weight))
+        tally, total = points.map(self._leading_odds).reduce(_summed_odds, "scoring")
+        tally.require_some()
+        tally.warn("are left out")
+        return float(total)
+
     def _accept(self, best: _Start) -> None:
         require(
             best.sizes.all(),
@@ -215,3 +225,8 @@ def _assign(space: Space, trials: dict[int, Stack], block: Block) -> dict[int, A
         }
         summaries[n] = block.weights @ costs, clusters, Sample.least(block, -costs, len(centres))
     return summaries
+
+
+def _summed_odds(block: Block) -> tuple[Tally, float]:
+    good = block.good()
+    return block.tally(), good.weights @ good.values.max(axis=1)

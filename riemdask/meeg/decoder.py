@@ -7,8 +7,11 @@ from typing import Any, Self
 
 import xarray as xr
 from sklearn.base import BaseEstimator, clone
+from sklearn.utils import Tags, get_tags
+from sklearn.utils.metaestimators import available_if
 from sklearn.utils.validation import check_is_fitted
 
+from riemdask.arrays import Array
 from riemdask.engine.scratch import at_hand
 from riemdask.features.base import require
 from riemdask.meeg.evaluation import labelled
@@ -48,6 +51,10 @@ class Decoder(BaseEstimator):
     def matrices(self, X: Recordings | xr.DataArray) -> xr.DataArray:
         """Recordings as the training ones were cut and filtered. Matrices are checked, and pass."""
         check_is_fitted(self)
+        require(
+            isinstance(X, Recordings | xr.DataArray),
+            "Pass what open_recordings, FilterBank or open_cohort gives, with its coordinates.",
+        )
         recipe = self.recipe_
         (name,) = recipe.keys() & _ESTIMATORS
         if not isinstance(X, Recordings):
@@ -79,6 +86,34 @@ class Decoder(BaseEstimator):
         return matrices.assign_coords(site=("item", ["new"] * matrices.sizes["item"]))
 
     def predict(self, X: Recordings | xr.DataArray) -> xr.DataArray:
-        """The prediction for each item, with its coordinates."""
-        predictions: xr.DataArray = self.model_.predict(at_hand(self.matrices(X)))
+        """The prediction for each item, with its coordinates; lazily for lazy matrices."""
+        matrices = self._for_passes(X)
+        predictions: xr.DataArray = self.model_.predict(matrices)
         return predictions
+
+    @available_if(lambda self: hasattr(self.model, "predict_proba"))
+    def predict_proba(self, X: Recordings | xr.DataArray) -> xr.DataArray:
+        """The probability of each class, (item, class)."""
+        matrices = self._for_passes(X)
+        probabilities: xr.DataArray = self.model_.predict_proba(matrices)
+        return probabilities
+
+    def score(self, X: Recordings | xr.DataArray, y: Any = None) -> float:
+        """The model's own score, accuracy or R², on the items whose target is known."""
+        known = labelled(self._for_passes(X), self.target if y is None else y)
+        return float(self.model_.score(*known))
+
+    def _for_passes(self, X: Recordings | xr.DataArray) -> xr.DataArray:
+        """Aligning takes several passes, which must not each filter the recordings again."""
+        matrices = self.matrices(X)
+        return at_hand(matrices) if isinstance(X, Recordings) else matrices
+
+    @property
+    def classes_(self) -> Array:
+        classes: Array = self.model_.classes_
+        return classes
+
+    def __sklearn_tags__(self) -> Tags:
+        tags = get_tags(self.model)
+        tags.target_tags.required = False
+        return tags

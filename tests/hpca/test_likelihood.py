@@ -40,7 +40,7 @@ def test_likelihood_scores_and_fitted_values(design, sparse):
     power = rd.simulate_hpca(design, 5, n_points=6, n_conditions=3, sparse=sparse).power
     power = power.isel(region=[1, 2, 3, 5])
     model = rd.hpca.HybridPCA(max_components=3).fit(power)
-    fitted, total = model.predict(), 0
+    fitted, densities, total = model.predict(), model.score_samples(power), 0
     products, variances = explicit(model, 2)
     means = (model.shifts_.sel(group=2) + model.mean_).values.ravel()
     for n in range(5, 10):
@@ -48,12 +48,14 @@ def test_likelihood_scores_and_fitted_values(design, sparse):
         seen = np.isfinite(residuals)
         covariance = products[seen] * variances @ products[seen].T
         covariance += float(model.noise_variance_[1]) * np.eye(seen.sum())
-        total += stats.multivariate_normal.logpdf(residuals[seen], cov=covariance)
+        total += (own := stats.multivariate_normal.logpdf(residuals[seen], cov=covariance))
+        assert float(densities[n]) == pytest.approx(own, abs=1e-9)
         scores = variances * (products[seen].T @ np.linalg.solve(covariance, residuals[seen]))
         ours = [known(getattr(model, name)[n]) for name in vars(model) if name.endswith("scores_")]
         assert_allclose(np.concatenate(ours), scores, rtol=0, atol=1e-9)
         assert_allclose(fitted[n].values.ravel(), means + products @ scores, rtol=0, atol=1e-9)
     assert float(model.log_likelihood_[1]) == pytest.approx(total, abs=1e-9)
+    assert model.score(power[5:]) == pytest.approx(total / 5, abs=1e-9)
 
 
 def random_likelihood(seed, levels, missing):

@@ -77,3 +77,13 @@ def test_too_few_points_are_refused():
         rd.KMeans().fit(matrices(5, 3))
     with pytest.raises(rd.InputError, match="fewer than 3 distinct"):
         rd.KMeans(3).fit(matrices(2, 3).repeat(10, axis=0))
+
+
+def test_the_score_is_minus_the_inertia_of_the_good_points():
+    points, weights = matrices(200, 3), np.arange(200.0)
+    model = rd.KMeans(3).fit(points, sample_weight=weights)
+    assert model.score(points, sample_weight=weights) == pytest.approx(-model.inertia_)
+    expected = -(rd.pairwise_distances(points[1:], model.centroids_).min(axis=1) ** 2).sum()
+    points[0] = np.nan
+    with pytest.warns(rd.BadItemsWarning, match="1 of 200"):
+        assert model.score(da.from_array(points, (70, 3, 3))) == pytest.approx(expected)
