@@ -226,7 +226,7 @@ def test_channels_are_matched_by_name(case):
     shuffled = items.isel(dict.fromkeys(named, np.roll(range(len(names)), 1)))
     xr.testing.assert_allclose(output(estimator, shuffled), output(estimator, items))
     with pytest.raises(rd.InputError, match=rf"(lacks|no region|Region) '?{names[-1]}\b"):
-        output(estimator, items.assign_coords(dict.fromkeys(named, [*names[:-1], "other"])))
+        output(estimator, items.assign_coords({dim: [*names[:-1], "other"] for dim in named}))
 
 
 @cases("new items")
