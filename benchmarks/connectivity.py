@@ -62,7 +62,7 @@ def selections(count, share):
     half = np.asfortranarray((half - half.mean(0)) / half.std(0) * random.choice([0.5, 1], count))
     targets = (y[:13] - y[:13].mean(axis=0)).T[::share]
     (own, peer), _ = race(
-        lambda: RandomizedLasso(25, q=4).fit(x, y),
+        lambda: RandomizedLasso(25, per_fit=4).fit(x, y),
         lambda: [
             lars_path(half, t, max_iter=4, method="lasso", return_path=False) for t in targets
         ],
@@ -84,8 +84,8 @@ def splits():
     row("Features", "q", "Seconds", header=True)
     for count, q in product([500, 3403], [4, None]):
         data, start = regression(SUBJECTS, count, TARGETS), time.process_time()
-        lasso = RandomizedLasso(500, q=q).fit(*data)
-        row(count, lasso.q_, f"{time.process_time() - start:.1f}")
+        lasso = RandomizedLasso(500, per_fit=q).fit(*data)
+        row(count, lasso.per_fit_, f"{time.process_time() - start:.1f}")
 
 
 def speed(*counts):
@@ -120,7 +120,7 @@ def scale(work="validate", test="uncorrected"):
         model.fit(*data).predict(cohort.structure)
         print(f"{len(model.connections_)} features; ratio {model.lasso_.ratio_[0]:.2f}")
     elif work == "select":  # More splits or a larger q take longer, but no more memory.
-        print(rd.format_report(StabilitySelection(model, n_splits=2, q=2).fit(*data)))
+        print(rd.format_report(StabilitySelection(model, n_splits=2, per_fit=2).fit(*data)))
     else:
         print(rd.format_report(evaluate(model, *data)))
     peak = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss * 1024 / 1e9

@@ -13,7 +13,7 @@ from sklearn.base import clone
 from sklearn.model_selection import GroupKFold, KFold, check_cv
 
 from riemdask.arrays import Array
-from riemdask.connectivity.lasso import FEWEST_SAMPLES
+from riemdask.connectivity.lasso import FEWEST_SAMPLES, LassoBank
 from riemdask.connectivity.model import StructureToFunction, Study
 from riemdask.connectivity.scores import prediction_scores
 from riemdask.connectivity.subjects import labelled
@@ -168,12 +168,12 @@ def _predictions(
     yield MEAN_MODEL, fitted.reconstruct(targets.mean(axis=0)[None], ["the mean model"])[0]
 
     cycle = random.permutation(len(train))  # So nobody keeps their own structure.
-    lasso = fitted.new_lasso().fit(features[train[cycle]], targets[np.roll(cycle, 1)])
+    lasso = LassoBank(fitted.ratio).fit(features[train[cycle]], targets[np.roll(cycle, 1)])
     permuted = [f"{subject} with permuted structure" for subject in subjects]
     yield "permuted structure", fitted.reconstruct(lasso.predict(features[test]), permuted)
 
     rows, columns = np.triu_indices(size, 1)
-    lasso = fitted.new_lasso().fit(features[train], study.matrices[:, rows, columns][train])
+    lasso = LassoBank(fitted.ratio).fit(features[train], study.matrices[:, rows, columns][train])
     matrices = np.ones((len(test), size, size))
     matrices[:, rows, columns] = matrices[:, columns, rows] = lasso.predict(features[test])
     yield "entry-wise Lasso", matrices

@@ -24,7 +24,7 @@ from riemdask.features.base import require
 from riemdask.kernels import graphical, triangular
 from riemdask.kernels.lanes import WIDTH
 
-TOLERANCE, MAX_SWEEPS = 1e-10, 1000
+TOLERANCE, MAX_ITER = 1e-10, 1000
 
 _USUAL_SWEEPS = 50
 
@@ -33,27 +33,29 @@ def constrained_precisions(
     matrices: Array,
     support: Array,
     subjects: list[str],
-    chunk_size: int | None = None,
     tolerance: float = TOLERANCE,
-    max_sweeps: int = MAX_SWEEPS,
+    max_iter: int = MAX_ITER,
+    *,
+    in_task: bool = False,
 ) -> Array:
-    """The most likely precision of each correlation matrix that is zero off the support."""
+    """The most likely precision of each correlation matrix that is zero off the support.
+
+    The subjects are spread over Dask, unless this runs `in_task` already.
+    """
     work = _USUAL_SWEEPS * (support.sum(axis=0) ** 3 / 6 + support.size / 4).sum()
-    fit = partial(_fit, support, float(tolerance), int(max_sweeps))
-    found = spread(fit, matrices, rows_per_task(chunk_size, work, WIDTH), "graphical models")
-    return checked_precisions(
-        found[:, 1:].reshape(matrices.shape), found[:, 0], subjects, tolerance
-    )
+    fit = partial(_fit, support, float(tolerance), int(max_iter))
+    size = rows_per_task(work, WIDTH)
+    found = fit(matrices) if in_task else spread(fit, matrices, size, "graphical models")
+    return _checked(found[:, 1:].reshape(matrices.shape), found[:, 0], subjects, tolerance)
 
 
-def _fit(support: Array, tolerance: float, max_sweeps: int, matrices: Array) -> Array:
-    precisions, changes = graphical.precisions(matrices, support, tolerance, max_sweeps)
+def _fit(support: Array, tolerance: float, max_iter: int, matrices: Array) -> Array:
+    """Rows (last change, *precision)."""
+    precisions, changes = graphical.precisions(matrices, support, tolerance, max_iter)
     return np.column_stack([changes, precisions.reshape(len(matrices), support.size)])
 
 
-def checked_precisions(
-    precisions: Array, changes: Array, subjects: list[str], tolerance: float = TOLERANCE
-) -> Array:
+def _checked(precisions: Array, changes: Array, subjects: list[str], tolerance: float) -> Array:
     """Tell of the subjects whose sweeps failed or did not converge."""
     remedy = "The correlations are close to singular: set shrinkage to ledoit_wolf, or raise floor."
     if not (valid := triangular.are_positive_definite(precisions)).all():
@@ -86,10 +88,8 @@ class GraphicalModel(TransformerMixin, BaseEstimator, auto_wrap_output_keys=None
         A mask (region, region), such as that of `structural_support`.
     function, time_axis, shrinkage, floor
         As in `correlations`, which describes the input.
-    tolerance, max_sweeps
+    tolerance, max_iter
         A `ConvergenceWarning` tells if an entry of K⁻¹ still changes by more after so many sweeps.
-    chunk_size
-        The subjects per Dask task. It does not change the result.
 
     Attributes
     ----------
@@ -106,8 +106,7 @@ class GraphicalModel(TransformerMixin, BaseEstimator, auto_wrap_output_keys=None
         shrinkage: str | None = "auto",
         floor: float = 0.05,
         tolerance: float = TOLERANCE,
-        max_sweeps: int = MAX_SWEEPS,
-        chunk_size: int | None = None,
+        max_iter: int = MAX_ITER,
     ) -> None:
         self.support = support
         self.function = function
@@ -115,8 +114,7 @@ class GraphicalModel(TransformerMixin, BaseEstimator, auto_wrap_output_keys=None
         self.shrinkage = shrinkage
         self.floor = floor
         self.tolerance = tolerance
-        self.max_sweeps = max_sweeps
-        self.chunk_size = chunk_size
+        self.max_iter = max_iter
 
     def fit(self, X: Any, y: Any = None) -> Self:
         subjects = Subjects.of(X, FUNCTION)
@@ -150,30 +148,25 @@ class GraphicalModel(TransformerMixin, BaseEstimator, auto_wrap_output_keys=None
 
     def _regions(self, first: Grid, names: Names) -> Regions:
         """Check the settings. Regions go by the support's names, or `names`, or the subject's."""
-        require(
-            min(self.tolerance, self.max_sweeps) > 0, "tolerance and max_sweeps must be positive."
-        )
+        require(min(self.tolerance, self.max_iter) > 0, "tolerance and max_iter must be positive.")
         own = regions_of(mask := Grid.of(self.support, "the support"))
         return regions_of(mask, own.names or names or self._correlator.names_in(first, own.count))
 
     def _precisions(self, subjects: Subjects, regions: Regions) -> Array:
         support = mask_of(self.support, regions)
         labels = [subject_label(subjects.names, n) for n in range(subjects.count)]
-        settings = self.chunk_size, self.tolerance, self.max_sweeps
         matrices = self._correlator(subjects, regions)
-        return constrained_precisions(matrices, support, labels, *settings)
+        return constrained_precisions(matrices, support, labels, self.tolerance, self.max_iter)
 
     def _transform_block(self, like: Grid, names: Names, regions: Regions, block: Block) -> Block:
-        support, labels = (
-            mask_of(self.support, regions),
-            [subject_label(names, n) for n in block.index],
-        )
+        support = mask_of(self.support, regions)
+        labels = [subject_label(names, n) for n in block.index]
         matrices = np.empty((len(block), *support.shape))
         for matrix, values, label in zip(matrices, block.values, labels, strict=True):
             grid = replace(like, values=np.array(values, float), owner=f"the {FUNCTION} of {label}")
             matrix[:] = self._correlator.of_subject(grid, regions)
-        settings = max(len(block), 1), self.tolerance, self.max_sweeps
-        precisions = constrained_precisions(matrices, support, labels, *settings)
+        settings = self.tolerance, self.max_iter
+        precisions = constrained_precisions(matrices, support, labels, *settings, in_task=True)
         return block.holding(partial_correlations(precisions))
 
     def __sklearn_tags__(self) -> Tags:

@@ -96,8 +96,6 @@ class LassoBank(MultiOutputMixin, RegressorMixin, BaseEstimator):
         is in fold s mod 5. Where samples × features × targets exceed 10⁹, ``"shared"`` estimates
         that error from 512 targets, and stops once two further values have been worse than the
         best.
-    chunk_size
-        The targets per Dask task. It does not change the result.
 
     Attributes
     ----------
@@ -109,9 +107,8 @@ class LassoBank(MultiOutputMixin, RegressorMixin, BaseEstimator):
         The mean squared error at each value of ρ that was tried.
     """
 
-    def __init__(self, ratio: float | str = "shared", *, chunk_size: int | None = None) -> None:
+    def __init__(self, ratio: float | str = "shared") -> None:
         self.ratio = ratio
-        self.chunk_size = chunk_size
 
     def check_settings(self) -> None:
         require(
@@ -132,7 +129,7 @@ class LassoBank(MultiOutputMixin, RegressorMixin, BaseEstimator):
             self.ratio_ = np.full(len(targets), float(self.ratio))
         design = Design.of(features)
         rows = np.column_stack([self.ratio_, targets])
-        found = spread(partial(_solve, design), rows, self._task_size(features, 1), "Lasso")
+        found = spread(partial(_solve, design), rows, _task_size(features, 1), "Lasso")
         self.alpha_, self.intercept_ = self.ratio_ * found[:, 0] / samples**0.5, found[:, 1].copy()
         active, weights = np.hsplit(found[:, 2:], 2)
         used = active >= 0
@@ -156,17 +153,13 @@ class LassoBank(MultiOutputMixin, RegressorMixin, BaseEstimator):
         predictions: Array = (self.coef_ @ X.T).T + self.intercept_
         return predictions[:, 0] if self.is_vector_ else predictions
 
-    def _task_size(self, features: Array, passes: int) -> int:
-        work = passes * features.size * min(features.shape)
-        return rows_per_task(self.chunk_size, work, _TARGETS_PER_TASK)
-
     def _choose_ratios(self, features: Array, targets: Array) -> Array:
         samples, folds = np.arange(features.shape[1]), []
         for fold in range(min(_INNER_FOLDS, len(samples))):
             tested = samples % _INNER_FOLDS == fold
             design = Design.of(features[:, ~tested])
             folds.append((tested, design.features, design.standardized(features[:, tested])))
-        is_shared, size = self.ratio == "shared", self._task_size(features, len(folds))
+        is_shared, size = self.ratio == "shared", _task_size(features, len(folds))
         in_stages = is_shared and features.size * len(targets) > _EXHAUSTIVE_UP_TO
         some, weights = _sample(targets) if in_stages else (targets, None)
         for count in _STAGES if in_stages else _STAGES[-1:]:
@@ -197,6 +190,11 @@ def of_samples[E: BaseEstimator](
     # A copy, so that a lazy result does not change when the estimator is fitted again.
     step = partial(on_values, partial(method, copy.copy(estimator)))
     return frame.wrap(frame.collect().map(step).result(None), dims)
+
+
+def _task_size(features: Array, passes: int) -> int:
+    work = passes * features.size * min(features.shape)
+    return rows_per_task(work, _TARGETS_PER_TASK)
 
 
 def _sample(targets: Array) -> tuple[Array, Array | None]:

@@ -14,12 +14,7 @@ from sklearn.utils.validation import check_is_fitted
 
 from riemdask.arrays import AnyArray, Array
 from riemdask.connectivity.correlation import FUNCTION, Correlator, lifted, unit_diagonal
-from riemdask.connectivity.graphical import (
-    MAX_SWEEPS,
-    TOLERANCE,
-    checked_precisions,
-    constrained_precisions,
-)
+from riemdask.connectivity.graphical import constrained_precisions
 from riemdask.connectivity.interaction import Interactions
 from riemdask.connectivity.lasso import FEWEST_SAMPLES, LassoBank
 from riemdask.connectivity.scores import prediction_scores
@@ -34,7 +29,7 @@ from riemdask.connectivity.subjects import Names, Regions, Subjects, subject_lab
 from riemdask.engine.block import Block
 from riemdask.engine.collection import Collection
 from riemdask.features.base import require
-from riemdask.kernels import graphical, spectral, triangular
+from riemdask.kernels import spectral, triangular
 
 _LARGEST_CONDITION = 1e12
 _OTHER_UNIT = 10
@@ -74,8 +69,6 @@ class StructureToFunction(BaseEstimator):
         Regions to leave out of all data and results, by name or by place.
     function, time_axis, shrinkage, floor
         As in `correlations`.
-    chunk_size
-        The subjects or targets per Dask task. It does not change the result.
 
     Attributes
     ----------
@@ -103,7 +96,6 @@ class StructureToFunction(BaseEstimator):
         time_axis: int | None = None,
         shrinkage: str | None = "auto",
         floor: float = 0.05,
-        chunk_size: int | None = None,
     ) -> None:
         self.support = support
         self.level = level
@@ -116,7 +108,6 @@ class StructureToFunction(BaseEstimator):
         self.time_axis = time_axis
         self.shrinkage = shrinkage
         self.floor = floor
-        self.chunk_size = chunk_size
 
     def fit(self, structure: Any, series: Any, *, regions: Sequence[str] | None = None) -> Self:
         """Learn from each subject's structural matrix, and series or correlation matrix.
@@ -167,7 +158,7 @@ class StructureToFunction(BaseEstimator):
     def study(self, structure: Any, series: Any, names: Any, fewest: int, purpose: str) -> Study:
         """Check the settings and the data, of which `purpose` needs the `fewest` subjects."""
         require(self.features in ("support", "all"), "features must be 'support' or 'all'.")
-        self.new_lasso().check_settings()
+        LassoBank(self.ratio).check_settings()
         correlator, subjects = self._correlator, Subjects.of(structure, STRUCTURE)
         functions = Subjects.of(series, FUNCTION).paired_with(subjects)
         subjects = subjects.paired_with(functions)
@@ -192,16 +183,13 @@ class StructureToFunction(BaseEstimator):
 
     def targets(self, study: Study, members: Array, support: Array) -> Array:
         """The coefficients (member, coefficient) of these subjects."""
-        data = study.matrices[members], support, study.labels(members)
-        return Interactions(support).coefficients(constrained_precisions(*data, self.chunk_size))
-
-    def new_lasso(self) -> LassoBank:
-        return LassoBank(self.ratio, chunk_size=self.chunk_size)
+        precisions = constrained_precisions(study.matrices[members], support, study.labels(members))
+        return Interactions(support).coefficients(precisions)
 
     def fit_targets(self, study: Study, members: Array, support: Array, targets: Array) -> Self:
         """Learn `targets` from the structure of the `members`."""
         connections = self.connections_of(support)
-        self.lasso_ = self.new_lasso().fit(study.weights[:, *connections.T][members], targets)
+        self.lasso_ = LassoBank(self.ratio).fit(study.weights[:, *connections.T][members], targets)
         self.support_, self.connections_ = support, connections
         self.regions_, self.n_regions_ = study.regions.names, study.regions.count
         self.mean_ = study.matrices[members].mean(axis=0)
@@ -228,8 +216,8 @@ class StructureToFunction(BaseEstimator):
             )
         if not self.constrain:
             return matrices
-        found = graphical.precisions(matrices, self.support_, TOLERANCE, MAX_SWEEPS)
-        return unit_diagonal(triangular.inverses(checked_precisions(*found, subjects)))
+        precisions = constrained_precisions(matrices, self.support_, subjects, in_task=True)
+        return unit_diagonal(triangular.inverses(precisions))
 
     def _predict_block(self, names: Names, block: Block) -> Block:
         subjects, regions = [subject_label(names, n) for n in block.index], self._regions

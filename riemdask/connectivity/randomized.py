@@ -41,24 +41,22 @@ class RandomizedLasso(TransformerMixin, BaseEstimator, auto_wrap_output_keys=Non
     ----------
     n_splits
         Each gives two fits.
-    q
-        By default the most that keeps the bound below `false_per_target`, from 1 to one less than
-        the samples of a fit.
+    per_fit
+        q. By default the most that keeps the bound below `false_per_target`, from 1 to one less
+        than the samples of a fit.
     cutoff
         π₀, above 1/2.
     halves
         Without, each split is one fit of all samples under random weights, and there is no bound.
     random_state
         With a split's index, it decides that split.
-    chunk_size
-        The splits per Dask task. It does not change the result.
 
     Attributes
     ----------
     counts_, probabilities_, selected_
         (target, feature): the fits that selected each pair, their share, and whether that reaches
         the cutoff.
-    q_, n_fits_
+    per_fit_, n_fits_
         As used.
     bound_, total_bound_
         The expected number of false features at most: per target, and over all. NaN without halves.
@@ -68,22 +66,20 @@ class RandomizedLasso(TransformerMixin, BaseEstimator, auto_wrap_output_keys=Non
         self,
         n_splits: int = 500,
         *,
-        q: int | None = None,
+        per_fit: int | None = None,
         cutoff: float = 0.75,
         false_per_target: float = 1.0,
         weakness: float = 0.5,
         halves: bool = True,
         random_state: Any = 0,
-        chunk_size: int | None = None,
     ) -> None:
         self.n_splits = n_splits
-        self.q = q
+        self.per_fit = per_fit
         self.cutoff = cutoff
         self.false_per_target = false_per_target
         self.weakness = weakness
         self.halves = halves
         self.random_state = random_state
-        self.chunk_size = chunk_size
 
     def check_settings(self) -> None:
         require(
@@ -109,12 +105,16 @@ class RandomizedLasso(TransformerMixin, BaseEstimator, auto_wrap_output_keys=Non
         step = max(_PAIRS_PER_PASS // count, 1)
         for start in range(0, len(targets), step):
             some = targets[start : start + step]
-            size = rows_per_task(self.chunk_size, len(some) * features.size * q, 1)
+            size = rows_per_task(len(some) * features.size * q, 1)
             work = partial(_count, features, some, q, self.weakness, self.halves, seed)
             splits = in_chunks(np.arange(self.n_splits), size)
             description = f"selecting for targets {start + 1:,}+ of {len(targets):,}"
             counts[start : start + step] = splits.reduce(work, description)
-        self.counts_, self.q_, self.n_fits_ = counts, q, self.n_splits * (2 if self.halves else 1)
+        self.counts_, self.per_fit_, self.n_fits_ = (
+            counts,
+            q,
+            self.n_splits * (2 if self.halves else 1),
+        )
         return self
 
     def get_support(self) -> Array:
@@ -134,15 +134,15 @@ class RandomizedLasso(TransformerMixin, BaseEstimator, auto_wrap_output_keys=Non
 
     def _choose_q(self, count: int, samples: int) -> int:
         most = min(samples - 1, count)
-        if self.q is None:
+        if self.per_fit is None:
             allowed = int(math.sqrt(self.false_per_target * (2 * self.cutoff - 1) * count))
             return min(max(allowed, 1), most)
         require(
-            isinstance(self.q, Integral) and 1 <= self.q <= most,
-            f"q must be a whole number from 1 to {most}: a fit has {samples} samples of "
+            isinstance(self.per_fit, Integral) and 1 <= self.per_fit <= most,
+            f"per_fit must be a whole number from 1 to {most}: a fit has {samples} samples of "
             f"{count:,} features.",
         )
-        return int(self.q)
+        return int(self.per_fit)
 
     @property
     def probabilities_(self) -> Array:
@@ -165,7 +165,7 @@ class RandomizedLasso(TransformerMixin, BaseEstimator, auto_wrap_output_keys=Non
 
     @property
     def bound_(self) -> float:
-        bound: float = self.q_**2 / ((2 * self.cutoff - 1) * self.n_features_in_)
+        bound: float = self.per_fit_**2 / ((2 * self.cutoff - 1) * self.n_features_in_)
         return bound if self.halves else math.nan
 
     @property

@@ -2,7 +2,6 @@
 
 from collections.abc import Callable
 from functools import partial
-from numbers import Integral
 from typing import Any
 
 import dask.array as da
@@ -12,18 +11,13 @@ from riemdask.arrays import Array
 from riemdask.engine import execution
 from riemdask.engine.block import Block
 from riemdask.engine.collection import Collection
-from riemdask.features.base import require
 
 _TASK_WORK = 2e9
 
 
-def rows_per_task(chunk_size: int | None, work_per_row: float, multiple: int) -> int:
-    """The user's `chunk_size`, or enough rows to be worth a task; work is in multiplications."""
-    require(
-        chunk_size is None or (isinstance(chunk_size, Integral) and chunk_size >= 1),
-        "chunk_size must be a whole number from 1 on, or None.",
-    )
-    return chunk_size or multiple * (1 + int(_TASK_WORK / max(work_per_row, 1) / multiple))
+def rows_per_task(work_per_row: float, multiple: int) -> int:
+    """Enough rows to be worth a task; work is in multiplications."""
+    return multiple * (1 + int(_TASK_WORK / max(work_per_row, 1) / multiple))
 
 
 def in_chunks(rows: Array, size: int) -> Collection:

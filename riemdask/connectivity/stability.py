@@ -42,23 +42,21 @@ class StabilitySelection(BaseEstimator):
         model: StructureToFunction | None = None,
         *,
         n_splits: int = 500,
-        q: int | None = None,
+        per_fit: int | None = None,
         cutoff: float = 0.75,
         false_per_target: float = 1.0,
         weakness: float = 0.5,
         halves: bool = True,
         random_state: Any = 0,
-        chunk_size: int | None = None,
     ) -> None:
         self.model = model
         self.n_splits = n_splits
-        self.q = q
+        self.per_fit = per_fit
         self.cutoff = cutoff
         self.false_per_target = false_per_target
         self.weakness = weakness
         self.halves = halves
         self.random_state = random_state
-        self.chunk_size = chunk_size
 
     def fit(self, structure: Any, series: Any, *, regions: Sequence[str] | None = None) -> Self:
         """Takes the input of `StructureToFunction.fit`."""

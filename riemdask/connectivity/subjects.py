@@ -80,7 +80,7 @@ class Subjects:
         """From an array (subject, ...), a list, a mapping by name, or one subject's array."""
         require(
             data is not None and not isinstance(data, str | os.PathLike),
-            f"Expected arrays as the {kind}. Open files with read_cohort or read_subjects.",
+            f"Expected arrays as the {kind}. Open files with read_connectomes or read_subjects.",
         )
         if isinstance(data, Mapping):
             keys = list(data)

@@ -25,7 +25,7 @@ class Settings(Protocol):
     product_variance: float | None
     n_basis: int
     n_covariance_basis: int
-    tol: float
+    tolerance: float
     max_iter: int
 
 
@@ -121,18 +121,20 @@ def _components(products: Any, masks: Array, layout: Layout, settings: Settings)
 
 
 def _variances(likelihood: Likelihood, name: Any, settings: Settings) -> dict[str, Any]:
-    point, steps, gain = likelihood.maximize(settings.tol, settings.max_iter)
+    point, steps, gain = likelihood.maximize(settings.tolerance, settings.max_iter)
     full = point.parameters
     if share := settings.product_variance:
         kept = [_leading(level.ravel(), share) for level in likelihood.design.levels(full)]
         free = np.concatenate([*kept, [True]])
-        point, more, left = likelihood.maximize(settings.tol, settings.max_iter, full * free, free)
+        point, more, left = likelihood.maximize(
+            settings.tolerance, settings.max_iter, full * free, free
+        )
         steps, gain = steps + more, max(gain, left)
-    if gain >= settings.tol:
+    if gain >= settings.tolerance:
         warnings.warn(
             f"The variances of group {name} did not converge in {settings.max_iter} steps: the "
-            f"next would gain {gain:.1e} per observation, and tol is {settings.tol:g}. Raise "
-            "max_iter.",
+            f"next would gain {gain:.1e} per observation, and tolerance is "
+            f"{settings.tolerance:g}. Raise max_iter.",
             ConvergenceWarning,
             stacklevel=4,
         )

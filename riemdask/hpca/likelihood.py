@@ -173,7 +173,7 @@ class Likelihood:
         return Point(parameters, deviance, slope / noise**2, information / noise**2)
 
     def maximize(
-        self, tol: float, max_iter: int, start: Array | None = None, free: Array | None = None
+        self, tolerance: float, max_iter: int, start: Array | None = None, free: Array | None = None
     ) -> tuple[Point, int, float]:
         """Fisher scoring over variances ≥ 0, of which only the `free` ones move.
 
@@ -187,7 +187,7 @@ class Likelihood:
         for steps in range(max_iter + 1):
             step = _scoring_step(point, least, moving)
             gain = step @ (point.slope - point.information @ step / 2) / self.size
-            if gain < tol or steps == max_iter:
+            if gain < tolerance or steps == max_iter:
                 break
             if (better := self._search(point, step)) is None:
                 return point, steps, 0.0  # Rounding hides whatever is left.

@@ -46,8 +46,8 @@ class HybridPCA(TransformerMixin, BaseEstimator, auto_wrap_output_keys=None):  #
         Keep only the largest products that reach this share of their level, and fit them again.
     n_basis, n_covariance_basis
         The splines per axis, for the means and for the covariances.
-    tol, max_iter
-        Stop when a step would lower −2 log L by less than `tol` per observation.
+    tolerance, max_iter
+        Stop when a step would lower −2 log L by less than `tolerance` per observation.
 
     Attributes
     ----------
@@ -88,7 +88,7 @@ class HybridPCA(TransformerMixin, BaseEstimator, auto_wrap_output_keys=None):  #
         product_variance: float | None = None,
         n_basis: int = 20,
         n_covariance_basis: int = 10,
-        tol: float = 1e-10,
+        tolerance: float = 1e-10,
         max_iter: int = 200,
     ) -> None:
         self.variance_explained = variance_explained
@@ -96,7 +96,7 @@ class HybridPCA(TransformerMixin, BaseEstimator, auto_wrap_output_keys=None):  #
         self.product_variance = product_variance
         self.n_basis = n_basis
         self.n_covariance_basis = n_covariance_basis
-        self.tol = tol
+        self.tolerance = tolerance
         self.max_iter = max_iter
 
     def fit(self, power: AnyArray, groups: Any = None) -> Self:
@@ -152,7 +152,7 @@ class HybridPCA(TransformerMixin, BaseEstimator, auto_wrap_output_keys=None):  #
                 isinstance(value, Integral) and low <= int(value) <= high,
                 f"{name} must be a whole number from {low} to {high:,}, not {value}.",
             )
-        require(self.tol > 0, "tol must be above 0.")
+        require(self.tolerance > 0, "tolerance must be above 0.")
 
     def transform(self, power: AnyArray, groups: Any = None, *, level: str = "between") -> AnyArray:
         """The scores of subjects, each under its group's components; lazily if `power` is lazy.

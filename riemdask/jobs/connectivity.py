@@ -100,7 +100,7 @@ def select(
     selection = StabilitySelection(
         model,
         n_splits=selecting.splits,
-        q=selecting.per_fit,
+        per_fit=selecting.per_fit,
         cutoff=selecting.cutoff,
         false_per_target=selecting.false_per_target,
         weakness=selecting.weakness,

@@ -90,7 +90,7 @@ def leading(model: HybridPCA, axis: str, place: dict[str, int], count: int) -> A
 
 
 def plot_hpca_components(
-    model: HybridPCA, count: int = 3, truth: xr.Dataset | None = None
+    model: HybridPCA, n_components: int = 3, truth: xr.Dataset | None = None
 ) -> Figure:
     """The leading components of each axis, a row per group and level, with their shares.
 
@@ -100,14 +100,14 @@ def plot_hpca_components(
     figure, grid = panels(len(rows), len(model.components_), (3.3, 2), sharex="col")
     limit = float(abs(model.components_["region"]).max())
     for (title, place), (tiles, *curves) in zip(rows, grid, strict=True):
-        components, labels = leading(model, "region", place, count)
+        components, labels = leading(model, "region", place, n_components)
         image = tiles.imshow(components, cmap=_DIVERGING, vmin=-limit, vmax=limit, aspect="auto")
         regions = list(map(plain, components.region.values))
         tiles.set_xticks(range(len(regions)), regions, rotation=40, ha="right", fontsize="small")
         tiles.set_yticks(range(len(labels)), labels)
         tiles.set_title(title, fontsize="medium", loc="left")
         for axes, axis in zip(curves, model.mean_.dims, strict=True):
-            components, labels = leading(model, str(axis), place, count)
+            components, labels = leading(model, str(axis), place, n_components)
             axes.axhline(0, color="0.85", linewidth=1)
             handles = axes.plot(components[axis], components.T)
             if truth is not None:

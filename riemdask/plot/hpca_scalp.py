@@ -26,17 +26,17 @@ def electrodes(model: HybridPCA) -> dict[str, list[int]]:
     return homes
 
 
-def plot_hpca_scalp(model: HybridPCA, count: int = 4, info: Any = None) -> Figure:
+def plot_hpca_scalp(model: HybridPCA, info: Any = None, n_components: int = 4) -> Figure:
     """The leading regional components of each group and level; electrodes show their region's.
 
     Electrodes without 10-05 names take their positions from MNE's `info`.
     """
     homes, rows = electrodes(model), cells(model.variances_, "group", "level")
-    count = min(count, model.components_["region"].sizes["component"])
-    figure, grid = panels(len(rows), count, (1.7, 1.7))
+    n_components = min(n_components, model.components_["region"].sizes["component"])
+    figure, grid = panels(len(rows), n_components, (1.7, 1.7))
     limit = float(abs(model.components_["region"]).max())
     for (title, place), row in zip(rows, grid, strict=True):
-        components, labels = leading(model, "region", place, count)
+        components, labels = leading(model, "region", place, n_components)
         for axes, loadings, label in zip(row, components.values, labels, strict=False):
             values = np.array([loadings[regions].mean() for regions in homes.values()])
             image = draw_scalp(axes, values, list(homes), info, limit)

@@ -2,7 +2,6 @@
 
 import math
 from collections.abc import Mapping, Sequence
-from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -11,22 +10,13 @@ from matplotlib.figure import Figure
 from matplotlib.patches import Patch
 
 from riemdask.arrays import Array
-from riemdask.errors import InputError
 from riemdask.imagery.cogs import class_colours
 from riemdask.imagery.grid import grid_of
 from riemdask.imagery.map_files import open_map
 from riemdask.plot.figure import Picture
-from riemdask.storage.atomic import Location, redacted, staged
+from riemdask.storage.atomic import Location, staged
 
 _LARGEST_SIDE = 1200
-
-
-def check_picture_name(path: Location) -> None:
-    """Raise unless the name says which format to draw."""
-    if Path(path).suffix.lower() not in (".png", ".pdf", ".svg"):
-        raise InputError(
-            f"Cannot tell the format of {redacted(path)}. End it in .png, .pdf or .svg."
-        )
 
 
 def save_figure(figure: Figure, path: Location, overwrite: bool) -> None:

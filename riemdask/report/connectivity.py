@@ -91,8 +91,8 @@ def _of_selection(selection: StabilitySelection) -> Summary:
     )
     targets, features = lasso.counts_.shape
     notes = [
-        f"Each of {lasso.n_fits_:,} fits selected {lasso.q_} of {features:,} connections for each "
-        f"of {targets:,} coefficients. The highest probability is "
+        f"Each of {lasso.n_fits_:,} fits selected {lasso.per_fit_} of {features:,} connections "
+        f"for each of {targets:,} coefficients. The highest probability is "
         f"{lasso.counts_.max() / lasso.n_fits_:.2f}.",
         f"Expected false pairs: at most {lasso.bound_:.2g} per coefficient, "
         f"{lasso.total_bound_:,.1f} in all. With correlated connections, that is approximate."

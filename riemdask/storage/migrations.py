@@ -8,6 +8,10 @@ type State = dict[str, Any]
 
 _RENAMED_IN_3: dict[str, dict[str, str]] = {
     "KernelDiscriminant": {"alpha": "penalty"},
+    "connectivity.GraphicalModel": {"max_sweeps": "max_iter"},
+    "connectivity.RandomizedLasso": {"q": "per_fit", "q_": "per_fit_"},
+    "connectivity.StabilitySelection": {"q": "per_fit"},
+    "hpca.HybridPCA": {"tol": "tolerance"},
 }
 
 
@@ -18,6 +22,7 @@ def migrated(name: str, state: State, written: int) -> State:
     if written < 3:
         names = _RENAMED_IN_3.get(name, {})
         state = {names.get(key, key): value for key, value in state.items()}
+        state.pop("chunk_size", None)
     return state
 
 

@@ -106,7 +106,7 @@ def acceptance_figures(seed):
     figures["model, no effect"] = errors["model"] / errors["mean model"]
     for effect in 0.1, 0:
         cohort = rd.simulate_connectomes(60, effect=effect, seed=seed)
-        selection = StabilitySelection(model, n_splits=100, q=4).fit(
+        selection = StabilitySelection(model, n_splits=100, per_fit=4).fit(
             cohort.structure, cohort.series
         )
         selected = selection.lasso_.selected_
@@ -114,3 +114,9 @@ def acceptance_figures(seed):
         if effect:
             figures["true pairs kept"] = selected[cohort.drivers].mean()
     return figures
+
+
+def use_tasks_of(rows, monkeypatch):
+    """Have the estimators spread even little work over Dask."""
+    for module in "graphical", "lasso", "randomized":
+        monkeypatch.setattr(f"riemdask.connectivity.{module}.rows_per_task", lambda *_: rows)

@@ -14,7 +14,7 @@ from riemdask.connectivity import (
     prediction_scores,
     structural_support,
 )
-from tests.connectivity.oracles import proportional_scaling, random_graph
+from tests.connectivity.oracles import proportional_scaling, random_graph, use_tasks_of
 from tests.helpers import matrices, signals
 
 
@@ -24,7 +24,7 @@ def standardized(covariances):
 
 
 @pytest.mark.parametrize("density", [0, 0.1, 0.5, 0.9, 1])
-def test_the_inverse_matches_on_the_graph_and_the_precision_is_zero_off_it(density):
+def test_the_inverse_matches_on_the_graph_and_the_precision_is_zero_off_it(density, monkeypatch):
     graph, series = random_graph(40, density), signals(19, 40)
     series += series[:, :1]
     model = GraphicalModel(graph).fit(series)
@@ -33,7 +33,8 @@ def test_the_inverse_matches_on_the_graph_and_the_precision_is_zero_off_it(densi
     assert abs(np.linalg.inv(model.precision_) - expected)[:, on].max() < 1e-8
     assert not model.precision_[:, ~on].any()
     assert_allclose(model.covariance_, np.linalg.inv(model.precision_), atol=1e-12)
-    assert_allclose(GraphicalModel(graph, chunk_size=3).fit(series).precision_, model.precision_)
+    use_tasks_of(3, monkeypatch)
+    assert_allclose(GraphicalModel(graph).fit(series).precision_, model.precision_)
 
 
 @pytest.mark.parametrize(("size", "density"), [(12, 0.3), (24, 0.9)])
@@ -53,7 +54,7 @@ def test_partial_correlations_are_those_of_the_residuals():
 
 def test_says_whose_sweeps_did_not_converge():
     with pytest.warns(ConvergenceWarning, match=r"1 of 1 .* subject 'ann' still changes by 0\."):
-        GraphicalModel(random_graph(12, 0.4), max_sweeps=1).fit({"ann": signals(1, 12)[0]})
+        GraphicalModel(random_graph(12, 0.4), max_iter=1).fit({"ann": signals(1, 12)[0]})
 
 
 @given(st.integers(2, 25), st.floats(0, 1))

@@ -9,7 +9,7 @@ from sklearn.utils.estimator_checks import check_estimator
 import riemdask as rd
 from riemdask.connectivity import LassoBank, RandomizedLasso, lasso, screening
 from riemdask.kernels.lasso import follow
-from tests.connectivity.oracles import regression, violation
+from tests.connectivity.oracles import regression, use_tasks_of, violation
 
 
 @pytest.mark.parametrize(("samples", "features"), [(26, 201), (60, 54), (80, 7)])
@@ -111,7 +111,8 @@ def test_screening_changes_no_solution(density, tries, monkeypatch):
         assert_allclose(found.largest, expected.largest)
     bank = LassoBank(0.1).fit(x, y[:, 1:])
     assert violation(bank, x, y[:, 1:]) < 1e-8
-    assert (LassoBank(0.1, chunk_size=7).fit(x, y[:, 1:]).coef_ != bank.coef_).nnz == 0
+    use_tasks_of(7, monkeypatch)
+    assert (LassoBank(0.1).fit(x, y[:, 1:]).coef_ != bank.coef_).nnz == 0
 
 
 def test_selects_the_first_distinct_features_of_the_path():
@@ -123,13 +124,14 @@ def test_selects_the_first_distinct_features_of_the_path():
 
 
 @pytest.mark.parametrize("on_cluster", [False, True])
-def test_chunks_change_no_bit(on_cluster, request):
+def test_chunks_change_no_bit(on_cluster, request, monkeypatch):
     x, y = regression(20, 50, 45)
     expected = LassoBank().fit(x, y).predict(x), RandomizedLasso(12).fit(x, y).counts_
     if on_cluster:
         request.getfixturevalue("client")
-    assert_array_equal(LassoBank(chunk_size=7).fit(x, y).predict(x), expected[0])
-    assert_array_equal(RandomizedLasso(12, chunk_size=1).fit(x, y).counts_, expected[1])
+    use_tasks_of(5, monkeypatch)
+    assert_array_equal(LassoBank().fit(x, y).predict(x), expected[0])
+    assert_array_equal(RandomizedLasso(12).fit(x, y).counts_, expected[1])
 
 
 def test_a_target_is_selected_for_whatever_the_others(monkeypatch):
@@ -143,19 +145,21 @@ def test_a_target_is_selected_for_whatever_the_others(monkeypatch):
 def test_the_bound_and_its_q():
     x, y = regression(60, 54, 6)
     found = RandomizedLasso(10).fit(x, y)
-    assert (found.q_, found.bound_) == (5, 25 / 27)
+    assert (found.per_fit_, found.bound_) == (5, 25 / 27)
     assert found.total_bound_ == 6 * found.bound_
     assert_allclose(found.probabilities_.sum(axis=1), 5)
-    assert RandomizedLasso(1).fit(x[:7], y[:7]).q_ == 2
+    assert RandomizedLasso(1).fit(x[:7], y[:7]).per_fit_ == 2
     assert np.isnan(RandomizedLasso(2, halves=False).fit(x, y).bound_)
     with pytest.raises(rd.InputError, match="from 1 to 29"):
-        RandomizedLasso(q=30).fit(x, y)
+        RandomizedLasso(per_fit=30).fit(x, y)
 
 
 def test_equal_features_share_their_probability():
     x = regression(30, 20, 1)[0]
     x[:, 1] = x[:, 0]
-    assert_allclose(RandomizedLasso(200, q=1).fit(x, x[:, 0]).probabilities_[0, :2], 0.45, atol=0.1)
+    assert_allclose(
+        RandomizedLasso(200, per_fit=1).fit(x, x[:, 0]).probabilities_[0, :2], 0.45, atol=0.1
+    )
 
 
 def test_follows_the_contract_of_scikit_learn():

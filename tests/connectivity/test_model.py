@@ -18,7 +18,7 @@ from riemdask.connectivity import (
     evaluate,
     read_connectomes,
 )
-from tests.connectivity.oracles import acceptance_figures
+from tests.connectivity.oracles import acceptance_figures, use_tasks_of
 from tests.helpers import no_compute
 
 COHORT = rd.simulate_connectomes(24, 8, n_times=300)
@@ -124,8 +124,9 @@ def test_results_come_in_the_kind_of_the_input(expected):
     assert (named.region.values.tolist(), named.age[3], bool(named.chunks)) == (REGIONS, 3, True)
 
 
-def test_fits_on_a_cluster(client, expected):
-    model = StructureToFunction(chunk_size=5).fit(A, da.from_array(F, (12, 8, 100)))
+def test_fits_on_a_cluster(client, expected, monkeypatch):
+    use_tasks_of(5, monkeypatch)
+    model = StructureToFunction().fit(A, da.from_array(F, (12, 8, 100)))
     assert_allclose(model.predict(da.from_array(A, 8)).compute(), expected, atol=1e-12)
 
 

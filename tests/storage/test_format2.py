@@ -55,6 +55,9 @@ def test_an_old_model_gives_what_it_gave(name, tmp_path):
 def test_the_old_models_keep_their_settings():
     kernel = rd.load_model(FOLDER / "cube-default.model")[-1]
     assert (kernel.n_landmarks, kernel.penalty) == (8, 0.3)
+    assert rd.load_model(FOLDER / "power-hybrid.model").tolerance == 1e-9
+    assert rd.load_model(FOLDER / "series-graphical.model").max_iter == 500
+    assert rd.load_model(FOLDER / "structure-stability.model").per_fit == 2
 
 
 def test_an_old_cohort_opens_and_grows(tmp_path):
