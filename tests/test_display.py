@@ -32,3 +32,7 @@ def test_a_pipeline_warns_of_bad_items_from_the_callers_line(samples):
     with pytest.warns(rd.BadItemsWarning) as caught:
         rd.default_classifier().fit(damaged, damaged.label)
     assert len(caught) > 1 and {warning.filename for warning in caught} == {__file__}
+
+
+def test_a_lazy_result_is_not_named_after_its_tasks(samples):
+    assert rd.Covariance().fit_transform(samples.chunk(item=100)).name is None

@@ -1,5 +1,6 @@
 """Simulated M/EEG covariances: sources of changing power, seen through a linear mix."""
 
+from collections.abc import Sequence
 from functools import partial
 from typing import Literal
 
@@ -106,24 +107,32 @@ def simulate_cohort(
     n_bands: int = 7,
     n_sites: int = 3,
     seed: int = 0,
+    *,
+    age_ranges: Sequence[tuple[float, float]] = ((18, 88),),
 ) -> xr.DataArray:
     """A lazy filter bank (item, frequency, channel, channel2), with `subject`, `site` and `age`.
 
     Each matrix is A diag(p) Aᵀ for `rank` sources, and age is linear in log p, plus noise (Sabbagh,
     Ablin, Varoquaux, Gramfort and Engemann 2019). Sites mix the sources a little differently, and
-    have gains of their own. The values are made up: scores on them say nothing of real ones.
+    have gains of their own. Ages are uniform in `age_ranges`: one range for all, or one per site.
+    The values are made up: scores on them say nothing of real ones.
     """
     rank = rank or n_channels
     require(
         min(n_subjects, n_bands, n_sites, rank) > 0 and rank <= n_channels,
         "Give positive sizes, and a rank of at most n_channels.",
     )
+    require(
+        np.shape(age_ranges) in [(1, 2), (n_sites, 2)] and all(a <= b for a, b in age_ranges),
+        f"Give a list of one age range (youngest, oldest), or of {n_sites}: one for each site.",
+    )
     random = np.random.default_rng(seed)
     mixing = random.standard_normal((n_channels, rank))
     mixings = np.array(
         [mixing @ _bend(random, rank, 1) * random.lognormal(0, 0.3) for _ in range(n_sites)]
     )
-    ages, sites = random.uniform(18, 88, n_subjects), np.arange(n_subjects) % n_sites
+    sites = np.arange(n_subjects) % n_sites
+    ages = random.uniform(*np.array(age_ranges)[sites % len(age_ranges)].T)
     slopes = random.standard_normal((n_bands, rank)) / np.sqrt(n_bands * rank)
     chunk = max(1, _CHUNK_VALUES // (n_bands * n_channels**2))
     matrices = da.arange(n_subjects, chunks=chunk).map_blocks(

@@ -40,6 +40,13 @@ def test_the_groups_respond_differently_in_the_posterior_regions_only(effect, di
     assert all("posterior" in name for name in power.region.values[differing])
 
 
+def test_each_site_recruits_its_own_ages():
+    ages = rd.simulate_cohort(400, n_sites=2, age_ranges=[(20, 30), (60, 80)]).age.groupby("site")
+    np.testing.assert_allclose([ages.min(), ages.max()], [[20, 60], [30, 80]], atol=0.5)
+    with pytest.raises(rd.InputError, match="one for each site"):
+        rd.simulate_cohort(n_sites=3, age_ranges=[(20, 30), (60, 80)])
+
+
 @pytest.mark.parametrize(
     "call",
     [
