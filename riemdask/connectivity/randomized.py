@@ -110,11 +110,8 @@ class RandomizedLasso(TransformerMixin, BaseEstimator, auto_wrap_output_keys=Non
             splits = in_chunks(np.arange(self.n_splits), size)
             description = f"selecting for targets {start + 1:,}+ of {len(targets):,}"
             counts[start : start + step] = splits.reduce(work, description)
-        self.counts_, self.per_fit_, self.n_fits_ = (
-            counts,
-            q,
-            self.n_splits * (2 if self.halves else 1),
-        )
+        self.counts_, self.per_fit_ = counts, q
+        self.n_fits_ = self.n_splits * (2 if self.halves else 1)
         return self
 
     def get_support(self) -> Array:

@@ -148,7 +148,7 @@ def of_vectors():
             Case(estimator, vectors, y, grid, exempt=unnamed)
             for estimator, y, grid in [
                 (rd.LinearDiscriminant(), LABELS, {"shrinkage": [0.1, 0.9]}),
-                (rd.KernelDiscriminant(30), LABELS, {"alpha": [0.1, 10]}),
+                (rd.KernelDiscriminant(30), LABELS, {"penalty": [0.1, 10]}),
                 (rd.Logistic(), LABELS, penalties),
                 (rd.Ridge(), NUMBERS, penalties),
                 (rd.DomainIntercept(None), NUMBERS, penalties),
