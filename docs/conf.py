@@ -28,12 +28,18 @@ myst_enable_extensions = ["deflist"]
 myst_heading_anchors = 3
 nb_execution_mode = "off"  # Notebooks are committed with their outputs.
 
+highlight_language = "text"  # The blocks of docstrings are formulas.
 default_role = "py:obj"
 autodoc_typehints = "none"
 autodoc_member_order = "bysource"
 autodoc_preserve_defaults = True
-napoleon_use_ivar = True
-napoleon_custom_sections = ["Returns"]  # It is prose, not a list of types.
+napoleon_attr_annotations = False
+# Several names may share a description, and "Returns" is prose rather than a list of types.
+napoleon_custom_sections = [
+    ("Parameters", "params_style"),
+    ("Attributes", "params_style"),
+    "Returns",
+]
 toc_object_entries_show_parents = "hide"
 
 html_theme = "pydata_sphinx_theme"

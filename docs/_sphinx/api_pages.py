@@ -6,6 +6,7 @@ import re
 from typing import Any
 
 from docutils import nodes
+from sphinx import addnodes
 from sphinx.application import Sphinx
 from sphinx.util.nodes import make_refnode
 
@@ -13,6 +14,11 @@ import riemdask as rd
 
 MODULES = ("riemdask", "riemdask.meeg", "riemdask.connectivity", "riemdask.hpca")
 _MARKUP = r"\||(?<= )\*(?![\w*])|(?<=[^\s\\])_\b"
+# x_i, ζ_di,klm or ‖x‖_F; and M^−½ or X^(1/s).
+_INDEX = re.compile(
+    r"(?:(?<=[Α-ω∑‖])|(?<=(?<![A-Za-z0-9_])[A-Za-z]))_(?P<sub>[A-Za-z0-9τ]{1,3}(?:,[a-z]+)?)(?![a-z_])"
+    r"|\^(?P<sup>−?½|\((?:[^()]|\([^()]*\))*\))"
+)
 # What steps call on each other. Users call fit, transform and predict.
 INTERNAL = {
     "apply", "by_recording", "check", "check_settings", "check_targets", "classify",
@@ -36,13 +42,16 @@ def is_hidden(app: Sphinx, what: str, name: str, member: Any, skip: bool, _: Any
         and (name in vars(base) or name in getattr(base, "__dataclass_fields__", ()))
         for base in owner.__mro__
     )
-    return not is_ours or name in INTERNAL or name.endswith("_request")
+    # Fitted attributes are described in the docstring of their class.
+    return not is_ours or name in INTERNAL or name.endswith(("_request", "_"))
 
 
 def keep_formulas(app: Sphinx, what: str, name: str, obj: Any, _: Any, lines: list[str]) -> None:
     """In running text, |x| is an absolute value, and coef_ is no link. Blocks stay as they are."""
     if what == "method" and any("array-like" in line for line in lines):
         lines.clear()  # Inherited from scikit-learn, whose shapes are not ours.
+    if what in ("attribute", "property") and lines:
+        lines[0] = f": {lines[0]}"  # Napoleon takes all before the first colon for a type.
     block_indent = None
     for n, line in enumerate(lines):
         indent = len(line) - len(line.lstrip())
@@ -52,6 +61,23 @@ def keep_formulas(app: Sphinx, what: str, name: str, obj: Any, _: Any, lines: li
         parts = re.split(r"(`+[^`]*`+)", line)
         parts[::2] = (re.sub(_MARKUP, r"\\\g<0>", text) for text in parts[::2])
         lines[n] = "".join(parts)
+
+
+def set_indices(app: Sphinx, tree: nodes.document) -> None:
+    """Lower and raise the indices of the formulas in a docstring's running text."""
+    for content in tree.findall(addnodes.desc_content):
+        for text in list(content.findall(nodes.Text)):
+            if type(text.parent) is not nodes.paragraph:
+                continue
+            parts: list[nodes.Node] = []
+            rest = 0
+            for found in _INDEX.finditer(plain := text.astext()):
+                kind = nodes.subscript if found["sub"] else nodes.superscript
+                index = re.sub(r"^\((.*)\)$", r"\1", found["sub"] or found["sup"])
+                parts += [nodes.Text(plain[rest : found.start()]), kind(text=index)]
+                rest = found.end()
+            if parts:
+                text.parent.replace(text, [*parts, nodes.Text(plain[rest:])])
 
 
 def link_names(app: Sphinx, tree: nodes.document, page: str) -> None:
@@ -76,4 +102,5 @@ def link_names(app: Sphinx, tree: nodes.document, page: str) -> None:
 def setup(app: Sphinx) -> None:
     app.connect("autodoc-skip-member", is_hidden)
     app.connect("autodoc-process-docstring", keep_formulas, priority=400)  # Before napoleon.
+    app.connect("doctree-read", set_indices)
     app.connect("doctree-resolved", link_names)
