@@ -14,7 +14,7 @@ from riemdask.errors import BadItemsWarning, InputError
 
 
 class Status(IntEnum):
-    """The codes of the `status` coordinate of items and of the `status` layer of a map."""
+    """Why an item or a pixel has no answer: the codes of the coordinate or the layer `status`."""
 
     OK = 0
     NO_DATA = 1

@@ -21,7 +21,7 @@ from tests.helpers import TRANSFORM
 from tests.imagery.archives.products import counts, safe, write
 from tests.meeg.simulated import raw, save
 
-SHAPE = (64, 64)
+SHAPE = (32, 32)
 ELECTRODES = "Fp1 Fp2 F3 F4 C3 C4 P3 P4 O1 O2 F7 F8 Fz Cz Pz".split()  # noqa: SIM905
 MAKERS = {}
 """What writes each file or folder, by its name."""
@@ -33,9 +33,9 @@ def makes(*names):
 
 @cache
 def region():
-    """A cube, and its fields, which are halved in size so that each crop has several."""
+    """A cube, and its fields, which are shrunk so that each crop has several."""
     cube, truth, fields = rd.simulate_crops((128, 128), n_dates=12, n_bands=4, cloud_cover=0.1)
-    cube, truth, fields = (x[..., ::2, ::2].compute() for x in (cube, truth, fields))
+    cube, truth, fields = (x[..., ::4, ::4].compute() for x in (cube, truth, fields))
     numbers = np.unique(fields, return_inverse=True)[1].astype(np.int32)
     crops = dict(zip(numbers.flat, np.array(truth.classes)[truth].flat, strict=True))
     outlines = rasterio.features.shapes(numbers, transform=TRANSFORM)

@@ -133,7 +133,7 @@ def test_the_api_reference_lists_each_public_name_once():
     fields = [name for name in rd.__all__ if inspect.ismodule(getattr(rd, name))]
     public = [name for name in rd.__all__ if name not in fields]
     public += [f"{field}.{name}" for field in fields for name in getattr(rd, field).__all__]
-    assert sorted(listed) == sorted(public)
+    assert set(listed) == set(public) and len(listed) == len(public)
 
 
 @pytest.mark.parametrize("section", Job.model_fields)

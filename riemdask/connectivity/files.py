@@ -65,7 +65,12 @@ def read_connectomes(
     """Structural matrices, and series or correlation matrices, as `read_subjects` finds them.
 
     Files are paired by what differs between their paths, so ``dwi/sub-01.csv`` goes with
-    ``bold_1.npy``. A file of all subjects is taken to be in their natural order.
+    ``bold_1.npy``. A file of all subjects is taken to be in their natural order. The keys name
+    the variables, if a file has several matrices.
+
+    Returns
+    -------
+    The pair `structure`, `series`, as `StructureToFunction.fit` takes it.
     """
     first, second = find_files(structure), find_files(series)
     if both := set(first) & set(second) if structure_key == series_key else None:

@@ -44,6 +44,14 @@ def simulate_connectomes(
     exponential weight in 5% of the subjects. The interaction matrix B holds
     −0.15 − `effect` · (z_e ± z_e′) on e, where e′ and the sign are drawn once; the series are B⁻¹
     times white noise. The values are made up: scores on them say nothing of real brains.
+
+    Returns
+    -------
+    structure, series
+        The data, (subject, region, region) and (subject, region, time).
+    correlations, support, drivers
+        The truth: each subject's correlation matrix; the connections (region, region); and which
+        of them act on which coefficient, (coefficient, connection).
     """
     require(
         n_subjects >= 1 and 3 <= n_regions <= MAX_REGIONS and n_times >= 1 and seed >= 0,

@@ -43,6 +43,15 @@ def simulate_crops(
 
     A pixel depends on its position and the seed alone, so a larger region extends a smaller one
     and tiles change nothing. The values are made up: accuracies on them say nothing of real ones.
+
+    Returns
+    -------
+    cube
+        Lazy (time, band, y, x) of the given `shape`, NaN under clouds.
+    truth
+        Lazy (y, x): each pixel's crop, as its place in the attribute `classes`.
+    fields
+        Lazy (y, x): a number per field.
     """
     if not (1 <= n_bands <= len(BANDS) and n_dates >= 1):
         raise InputError(f"Simulate 1 to {len(BANDS)} bands, on at least one date.")

@@ -34,6 +34,10 @@ def simulate_radar(
     mean of kkᴴ over `n_looks` circular Gaussian vectors k of that covariance, so it is a Wishart
     sample (Goodman 1963). Tiles change nothing. The values are made up: accuracies on them say
     nothing of real ones.
+
+    Returns
+    -------
+    `cube`, `truth` and `fields`, as from `simulate_crops`.
     """
     if n_looks not in range(1, 101):
         raise InputError("Simulate 1 to 100 looks.")

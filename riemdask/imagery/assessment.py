@@ -32,7 +32,7 @@ class Assessment:
     """What `assess` finds. `format_report` and `write_report` present it."""
 
     overall: Estimate
-    """The share of the mapped area that is right."""
+    """The share of the mapped area that is right: `value`, `standard_error`, `low` and `high`."""
     classes: pd.DataFrame = field(repr=False)
     """A row per class: `mapped_area`, `samples` and independent `units` in it, and `users`,
     `producers` and `area`, each with `_se`, `_low` and `_high`."""
@@ -41,7 +41,9 @@ class Assessment:
     proportions: pd.DataFrame = field(repr=False)
     """The same matrix in estimated shares of the area."""
     area_unit: str
+    """``"ha"``, or ``"pixels"`` for a map with no CRS."""
     level: float
+    """The confidence level of the intervals."""
     notes: list[str]
     """What limits these estimates."""
     source: str
@@ -51,6 +53,7 @@ class Assessment:
     aspect: float = field(repr=False)
     """The map's width over its height."""
     provenance: str | None = field(repr=False)
+    """JSON that says how the map was made, if the map has it."""
 
 
 def assess(

@@ -53,6 +53,7 @@ class Align(OnSpace, Transformer):
     Parameters
     ----------
     method
+        One of the five above.
     domain
         The coordinate that names each item's domain, or several: ``("subject", "session")``.
         Without one, the input of each call is one new domain, unless the call is given `domains`.

@@ -61,7 +61,10 @@ class GOPSA(RegressorMixin, OnBands):
 
     Attributes
     ----------
-    domains_, alphas_, centres_, coef_, penalty_
+    domains_, alphas_, centres_
+        The names of the training domains, and the α and the means M of each.
+    coef_, penalty_
+        b (feature,), and the penalty that was used.
     """
 
     def __init__(

@@ -48,6 +48,7 @@ class KMeans(ClusterMixin, ByCentroids):
     Parameters
     ----------
     n_clusters
+        k, the number of clusters.
     metric
         The name of a metric, or a `Space`. ``"auto"`` is ``"riemann"`` for matrices, and their own
         space for the points of `NCMSG`, `Gaussian` and `HeteroscedasticPCA`.
@@ -65,6 +66,7 @@ class KMeans(ClusterMixin, ByCentroids):
     centroids_ : (k, p, p)
         The largest cluster's first.
     inertia_, n_iter_
+        The sum that is minimised, and the passes that it took.
     labels_
         Only after a fit in memory. For lazy input, call `predict`.
     """

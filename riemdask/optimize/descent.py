@@ -58,10 +58,13 @@ class Descent:
     """A minimum, and the way to it: the cost and the gradient norm at each iterate."""
 
     point: Points
+    """The last iterate."""
     costs: Array
+    """(iterations + 1,), from the start on."""
     gradient_norms: Array
+    """(iterations + 1,)."""
     stop: Literal["converged", "stalled", "max_iter"]
-    """``"stalled"``: no step lowers the cost by more than its rounding."""
+    """``"converged"``, ``"max_iter"``, or ``"stalled"`` if no step gains more than rounding."""
 
     @property
     def iterations(self) -> int:
@@ -73,7 +76,8 @@ def minimize(
 ) -> Descent:
     """Descend with Armijo's backtracking until the gradient norm is below `tolerance`.
 
-    `method` is ``"steepest"``, or ``"conjugate"`` for the directions of Polak and Ribière.
+    `method` is ``"steepest"``, or ``"conjugate"`` for the directions of Polak and Ribière. The
+    result is a `Descent`, whose `stop` tells whether it converged within `max_iter` iterations.
     """
     if method not in METHODS:
         raise InputError(f"Unknown method {method!r}. Choose {' or '.join(METHODS)}.")

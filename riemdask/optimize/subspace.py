@@ -35,7 +35,15 @@ def cramer_rao_bounds(
 ) -> Bounds:
     """The intrinsic bounds of `HeteroscedasticPCA`, for textures (n,) in units of the noise power.
 
-    Collas, Bouchard, Breloy, Ginolhac, Ren and Ovarlez (2021).
+    With p = `n_channels` and k = `rank`, they are the least mean squared errors of an unbiased
+    estimator (Collas, Bouchard, Breloy, Ginolhac, Ren and Ovarlez 2021).
+
+    Returns
+    -------
+    subspace
+        Of the principal angles: (p − k) k / ∑ τ²/(1 + τ).
+    textures
+        Of log τ: ∑ (1 + 1/τ)² / k if the samples are complex, and twice that if they are real.
     """
     textures = np.asarray(textures, float)
     if not (0 < rank < n_channels and textures.ndim == 1 and (textures > 0).all()):

@@ -10,7 +10,10 @@ from riemdask.plot.figure import Picture
 
 
 def plot_descents(descents: Mapping[str, Descent]) -> Figure:
-    """The cost above the least one found, and the gradient norm, at each iteration."""
+    """The cost above the least one found, and the gradient norm, at each iteration.
+
+    `descents` holds results of `minimize`, by their names in the legend.
+    """
     figure = Picture(figsize=(9, 3.6), layout="constrained")
     costs, norms = figure.subplots(1, 2)
     least = min(descent.costs.min() for descent in descents.values())

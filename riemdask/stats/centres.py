@@ -37,6 +37,7 @@ class Centre:
     """A centre of mass, and how it was reached."""
 
     point: Any
+    """The centre, such as a matrix (p, p)."""
     dispersion: float
     """The weighted mean divergence (squared distance) of the points from the centre."""
     count: int
@@ -46,6 +47,7 @@ class Centre:
     gradient_norm: float
     """Measured at `point`, over all points."""
     stop: Stop
+    """``"converged"``, ``"stalled"`` or ``"max_iter"``."""
 
 
 class _Descent:

@@ -73,7 +73,7 @@ def pairwise_distances(
     """The distance from each point (..., p, p) to each of m `others`, by default the same points.
 
     The `others` are read into memory. The result (..., other) is computed block by block, and is
-    lazy if `points` are. A bad point gets NaN.
+    lazy if `points` are. A bad point gets NaN. `metric` and `squared` are as in `distance`.
     """
     space = space_of(metric, points)
     frame = frame_of(points, space)
