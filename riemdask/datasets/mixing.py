@@ -147,7 +147,7 @@ def simulate_cohort(
         "age": ("item", ages),
         "frequency": [f"band{k}" for k in range(n_bands)],
     }
-    return xr.DataArray(matrices, coords, ("item", "frequency", "channel", "channel2"))
+    return xr.DataArray(matrices, coords, ("item", "frequency", "channel", "channel2"), "cohort")
 
 
 def _subjects(

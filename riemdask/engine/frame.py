@@ -260,9 +260,9 @@ class Frame:
         if self.labelled is None:
             shared = {name: self._labelled(name, coord) for name, coord in shared.items()}
         every = {**shared, "status": (self.item_dims, status), **own}
-        result = xr.DataArray(values, dims=(*self.item_dims, *dims), coords=every)
-        result.name = None  # Else lazy results are named after their tasks.
-        return result
+        array = xr.DataArray(values, dims=(*self.item_dims, *dims), coords=every)
+        array.name = None  # Else lazy results are named after their tasks.
+        return array
 
     def _labelled(self, name: str, values: AnyArray) -> Any:
         """A coordinate of `Points`, which hold each on all item axes, as xarray wants it."""
