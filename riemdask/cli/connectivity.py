@@ -6,7 +6,7 @@ import typer
 from typer import Argument, Option
 
 from riemdask.cli.groups import with_groups
-from riemdask.cli.options import Computing, Overwrite
+from riemdask.cli.options import REPORTS, Computing, Overwrite, Seed
 from riemdask.jobs.connectivity_settings import Fitting, Graph, Inputs, Selecting
 
 app = typer.Typer(
@@ -21,22 +21,20 @@ Structure = Annotated[
         " with a file per subject; or one file of all.",
     ),
 ]
-Function = Annotated[
-    str, Argument(metavar="FUNCTION", help="Time series or correlation matrices, likewise.")
+Series = Annotated[
+    str, Argument(metavar="SERIES", help="Time series or correlation matrices, likewise.")
 ]
-Seed = Annotated[int, Option(min=0, max=2**32 - 1, help="Decides all that is random.")]
-_REPORT = ".html, .csv, or a picture (.png, .pdf, .svg); repeat for several."
 
 
 @app.command()
 @with_groups
 def train(
     structure: Structure,
-    function: Function,
+    series: Series,
     output: Annotated[
         str | None, Option("--output", "-o", help="The model to write, fitted on all subjects.")
     ] = None,
-    report: Annotated[list[str] | None, Option(help=f"Write the scores: {_REPORT}")] = None,
+    report: Annotated[list[str] | None, Option(help=f"Write the scores: {REPORTS}")] = None,
     seed: Seed = 0,
     *,
     inputs: Inputs,
@@ -48,7 +46,7 @@ def train(
     """Cross-validate the model beside the training mean and other baselines, and save it."""
     from riemdask.jobs import connectivity
 
-    sources, settings = (structure, function), (inputs, graph, fitting)
+    sources, settings = (structure, series), (inputs, graph, fitting)
     with computing.cluster():
         connectivity.train(sources, output, report or [], settings, seed, overwrite, print)
 
@@ -73,9 +71,9 @@ def predict(
 @with_groups
 def select(
     structure: Structure,
-    function: Function,
+    series: Series,
     output: Annotated[
-        list[str] | None, Option("--output", "-o", help=f"Write the stable pairs: {_REPORT}")
+        list[str] | None, Option("--output", "-o", help=f"Write the stable pairs: {REPORTS}")
     ] = None,
     seed: Seed = 0,
     *,
@@ -88,7 +86,7 @@ def select(
     """Find the structural connections that predict function reliably: stability selection."""
     from riemdask.jobs import connectivity
 
-    sources, settings = (structure, function), (inputs, graph, selecting)
+    sources, settings = (structure, series), (inputs, graph, selecting)
     with computing.cluster():
         connectivity.select(sources, output or [], settings, seed, overwrite, print)
 

@@ -1,18 +1,23 @@
 """One Lasso for each of many targets, which share few samples of many features."""
 
+import copy
+from collections.abc import Callable
 from dataclasses import dataclass
 from functools import partial
 from numbers import Real
 from typing import Any, Self
 
+import dask.array as da
 import numpy as np
 import scipy.sparse
+import xarray as xr
 from sklearn.base import BaseEstimator, MultiOutputMixin, RegressorMixin
 from sklearn.utils.validation import check_is_fitted, validate_data
 
-from riemdask.arrays import Array
+from riemdask.arrays import AnyArray, Array
 from riemdask.connectivity.screening import solutions
-from riemdask.connectivity.spreading import rows_per_task, spread
+from riemdask.connectivity.spreading import on_values, rows_per_task, spread
+from riemdask.engine.frame import Frame
 from riemdask.errors import InputError
 from riemdask.features.base import require
 from riemdask.kernels.lasso import Paths
@@ -91,8 +96,6 @@ class LassoBank(MultiOutputMixin, RegressorMixin, BaseEstimator):
         is in fold s mod 5. Where samples × features × targets exceed 10⁹, ``"shared"`` estimates
         that error from 512 targets, and stops once two further values have been worse than the
         best.
-    chunk_size
-        The targets per Dask task. It does not change the result.
 
     Attributes
     ----------
@@ -104,9 +107,8 @@ class LassoBank(MultiOutputMixin, RegressorMixin, BaseEstimator):
         The mean squared error at each value of ρ that was tried.
     """
 
-    def __init__(self, ratio: float | str = "shared", *, chunk_size: int | None = None) -> None:
+    def __init__(self, ratio: float | str = "shared") -> None:
         self.ratio = ratio
-        self.chunk_size = chunk_size
 
     def check_settings(self) -> None:
         require(
@@ -127,7 +129,7 @@ class LassoBank(MultiOutputMixin, RegressorMixin, BaseEstimator):
             self.ratio_ = np.full(len(targets), float(self.ratio))
         design = Design.of(features)
         rows = np.column_stack([self.ratio_, targets])
-        found = spread(partial(_solve, design), rows, self._task_size(features, 1), "Lasso")
+        found = spread(partial(_solve, design), rows, _task_size(features, 1), "Lasso")
         self.alpha_, self.intercept_ = self.ratio_ * found[:, 0] / samples**0.5, found[:, 1].copy()
         active, weights = np.hsplit(found[:, 2:], 2)
         used = active >= 0
@@ -141,15 +143,15 @@ class LassoBank(MultiOutputMixin, RegressorMixin, BaseEstimator):
         parts = self.weights_, self.features_, self.starts_
         return scipy.sparse.csr_array(parts, shape, copy=True)
 
-    def predict(self, X: Any) -> Array:
-        check_is_fitted(self)
+    def predict(self, X: Any) -> AnyArray:
+        """The targets (sample, target) of features (sample, feature); lazily if they are lazy."""
+        check_is_fitted(self, "starts_")
+        return of_samples(self, LassoBank._predict, X, () if self.is_vector_ else ("target",))
+
+    def _predict(self, X: Any) -> Array:
         X = validate_data(self, X, reset=False, dtype=float, ensure_min_samples=0)
         predictions: Array = (self.coef_ @ X.T).T + self.intercept_
         return predictions[:, 0] if self.is_vector_ else predictions
-
-    def _task_size(self, features: Array, passes: int) -> int:
-        work = passes * features.size * min(features.shape)
-        return rows_per_task(self.chunk_size, work, _TARGETS_PER_TASK)
 
     def _choose_ratios(self, features: Array, targets: Array) -> Array:
         samples, folds = np.arange(features.shape[1]), []
@@ -157,7 +159,7 @@ class LassoBank(MultiOutputMixin, RegressorMixin, BaseEstimator):
             tested = samples % _INNER_FOLDS == fold
             design = Design.of(features[:, ~tested])
             folds.append((tested, design.features, design.standardized(features[:, tested])))
-        is_shared, size = self.ratio == "shared", self._task_size(features, len(folds))
+        is_shared, size = self.ratio == "shared", _task_size(features, len(folds))
         in_stages = is_shared and features.size * len(targets) > _EXHAUSTIVE_UP_TO
         some, weights = _sample(targets) if in_stages else (targets, None)
         for count in _STAGES if in_stages else _STAGES[-1:]:
@@ -176,6 +178,23 @@ def as_rows(estimator: BaseEstimator, X: Any, y: Any, fewest: int) -> tuple[Arra
         estimator, X, y, dtype=float, multi_output=True, y_numeric=True, ensure_min_samples=fewest
     )
     return X.T, np.ascontiguousarray(y.reshape(len(y), -1).T, float)
+
+
+def of_samples[E: BaseEstimator](
+    estimator: E, method: Callable[[E, Any], Array], X: Any, dims: tuple[str, ...]
+) -> AnyArray:
+    """Apply a method of rows in memory to Dask and xarray too. `dims` are those of one result."""
+    if not isinstance(X, da.Array | xr.DataArray):
+        return method(estimator, X)
+    frame = Frame.of(X, ("feature",)).matched(None, estimator.n_features_in_)
+    # A copy, so that a lazy result does not change when the estimator is fitted again.
+    step = partial(on_values, partial(method, copy.copy(estimator)))
+    return frame.wrap(frame.collect().map(step).result(None), dims)
+
+
+def _task_size(features: Array, passes: int) -> int:
+    work = passes * features.size * min(features.shape)
+    return rows_per_task(work, _TARGETS_PER_TASK)
 
 
 def _sample(targets: Array) -> tuple[Array, Array | None]:

@@ -80,7 +80,7 @@ class Subjects:
         """From an array (subject, ...), a list, a mapping by name, or one subject's array."""
         require(
             data is not None and not isinstance(data, str | os.PathLike),
-            f"Expected arrays as the {kind}. Open files with read_cohort or read_subjects.",
+            f"Expected arrays as the {kind}. Open files with read_connectomes or read_subjects.",
         )
         if isinstance(data, Mapping):
             keys = list(data)
@@ -100,6 +100,12 @@ class Subjects:
             found = cls([data].__getitem__, 1, kind, is_single=True)
         require(found.count > 0, f"No {kind} is given. Pass one for each subject.")
         return found
+
+    @property
+    def lazy(self) -> da.Array | None:
+        """The values of the input, if it is one Dask array."""
+        values = self.stack.data if isinstance(self.stack, xr.DataArray) else self.stack
+        return values if isinstance(values, da.Array) else None
 
     def __getitem__(self, n: int) -> Grid:
         return Grid.of(self.fetch(n), f"the {self.kind} of {subject_label(self.names, n)}")

@@ -187,7 +187,8 @@ class Frame:
     def _on_items(self, values: Any) -> Any:
         """Values with named dimensions, spread over all item axes; lazy if they are."""
         named = isinstance(values, xr.DataArray | xr.Variable)
-        if not (named and self.item_dims and set(values.dims) <= set(self.item_dims)):
+        has_dims = len(self.item_dims) == len(self.shape)
+        if not (named and has_dims and set(values.dims) <= set(self.item_dims)):
             return values
         sizes = dict(zip(self.item_dims, self.shape, strict=True))
         variable: Any = xr.Variable(values.dims, values.data)
@@ -259,7 +260,9 @@ class Frame:
         if self.labelled is None:
             shared = {name: self._labelled(name, coord) for name, coord in shared.items()}
         every = {**shared, "status": (self.item_dims, status), **own}
-        return xr.DataArray(values, dims=(*self.item_dims, *dims), coords=every)
+        array = xr.DataArray(values, dims=(*self.item_dims, *dims), coords=every)
+        array.name = None  # Else lazy results are named after their tasks.
+        return array
 
     def _labelled(self, name: str, values: AnyArray) -> Any:
         """A coordinate of `Points`, which hold each on all item axes, as xarray wants it."""

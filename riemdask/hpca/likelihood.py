@@ -94,6 +94,18 @@ class Design:
             scores[members] = solved.reshape(len(members), self.owners.size, -1).mT
         return scores
 
+    def log_densities(self, parameters: Array, inner: Array, squares: Array, masks: Array) -> Array:
+        """Each subject's log-likelihood (subject,), where `squares` is ‖e‖²."""
+        noise, log_dets = parameters[-1], np.empty(len(inner))
+        ratios = parameters[self.owners, None] / noise
+        for members in self.batches(masks):
+            system = np.eye(ratios.shape[1]) + ratios * self.grams(masks[members[:, 0]])
+            log_dets[members] = np.linalg.slogdet(system)[1].sum(axis=1, keepdims=True)
+        sizes = masks.sum(axis=(1, 2)) * len(self.bases[0][0]) * len(self.bases[0][1])
+        left = squares - np.vecdot(self.scores(parameters, inner, masks), inner)
+        deviances: Array = sizes * math.log(2 * math.pi * noise) + log_dets + left / noise
+        return -deviances / 2
+
     def columns(self, inner: Array) -> Array:
         """(mask, subject, score) as (mask, block, score, subject)."""
         return inner.mT.reshape(len(inner), *self.owners.shape, -1)
@@ -161,7 +173,7 @@ class Likelihood:
         return Point(parameters, deviance, slope / noise**2, information / noise**2)
 
     def maximize(
-        self, tol: float, max_iter: int, start: Array | None = None, free: Array | None = None
+        self, tolerance: float, max_iter: int, start: Array | None = None, free: Array | None = None
     ) -> tuple[Point, int, float]:
         """Fisher scoring over variances ≥ 0, of which only the `free` ones move.
 
@@ -175,7 +187,7 @@ class Likelihood:
         for steps in range(max_iter + 1):
             step = _scoring_step(point, least, moving)
             gain = step @ (point.slope - point.information @ step / 2) / self.size
-            if gain < tol or steps == max_iter:
+            if gain < tolerance or steps == max_iter:
                 break
             if (better := self._search(point, step)) is None:
                 return point, steps, 0.0  # Rounding hides whatever is left.
