@@ -142,5 +142,5 @@ def as_float(values: Array, nodata: float) -> Array:
     if math.isnan(nodata):
         return values.astype(dtype, copy=False)
     floats = values.astype(dtype)
-    np.putmask(floats, floats == nodata, np.nan)
+    np.copyto(floats, np.nan, where=floats == nodata)
     return floats

@@ -131,9 +131,9 @@ def _from_features(
         owners, rivals = last[rows, columns], first[rows, columns]
         used.update(np.unique(owners), np.unique(rivals))
         # The polygons are in class order, so these differ where polygons of two classes overlap.
-        sure = labels[owners].to_numpy() == labels[rivals].to_numpy()
-        found = _table(rows + top, columns + left, labels[owners].to_numpy(), owners, True)
-        yield found[sure]
+        sure = owners == rivals
+        sure[~sure] = labels[owners[~sure]].to_numpy() == labels[rivals[~sure]].to_numpy()
+        yield _table(rows + top, columns + left, labels[owners].array, owners, True)[sure]
     if 0 < len(used) < len(labels):
         warnings.warn(
             f"{len(labels) - len(used):,} of {len(labels):,} labelled features are left out: they "

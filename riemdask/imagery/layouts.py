@@ -105,13 +105,19 @@ def _changing(table: Table, columns: Sequence[str], items: Array) -> list[str]:
     firsts = np.unique(items, return_index=True)[1][items]
 
     def changes(column: str) -> bool:
-        cells = table.cells[column].array
-        if not table.is_numeric(column) or cells.equals(cells[firsts]):
+        if not table.is_numeric(column):
             return False
-        values = pd.Series(table.numbers(column))
-        by_item = values.groupby(items)
-        counts_rows = values[0] % 1 == 0 and (values.diff()[1:] == 1).all()
-        return bool((by_item.max() > by_item.min()).any() and not counts_rows)
+        try:
+            values = table.numbers(column)
+        except InputError:
+            cells = table.cells[column].array
+            if cells.equals(cells[firsts]):  # Such as a parcel's code.
+                return False
+            raise
+        known, one_of_each = ~np.isnan(values), np.empty(items.max() + 1)
+        one_of_each[items[known]] = values[known]
+        counts_rows = values[0] % 1 == 0 and (np.diff(values) == 1).all()
+        return bool((known & (values != one_of_each[items])).any() and not counts_rows)
 
     changing = [column for column in columns if column not in counters and changes(column)]
     if not changing:
@@ -133,7 +139,7 @@ def _filled(
         values = table.numbers(column)
         rows = np.flatnonzero(~np.isnan(values) & (values != nodata) & (bands >= 0))
         places, values = ((items * shape[1] + bands) * shape[2] + slots)[rows], values[rows]
-        fresh = np.isnan(series[places]) & ~pd.Index(places).duplicated()
+        fresh = np.flatnonzero(np.isnan(series[places]))[::-1]  # Of two, the first is written last.
         series[places[fresh]] = values[fresh]
         if (clash := series[places] != values).any():
             raise table.fail(

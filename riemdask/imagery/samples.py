@@ -12,7 +12,7 @@ from dask.highlevelgraph import HighLevelGraph
 from dask.task_spec import Task, TaskRef
 
 from riemdask.arrays import Array
-from riemdask.engine.block import as_float
+from riemdask.engine.block import as_float, batch_size
 from riemdask.engine.execution import stream
 from riemdask.engine.frame import nodata_of
 from riemdask.engine.reduction import uniform
@@ -98,7 +98,12 @@ def _gather(pieces: Iterable[pd.DataFrame], limit: int | None, width: int) -> pd
 
 
 def _pick(tile: Array, rows: Array, columns: Array, nodata: float) -> Array:
-    return np.ascontiguousarray(as_float(tile[:, :, rows, columns], nodata).T)
+    series = np.empty((len(rows), *tile.shape[1::-1]), np.result_type(tile, np.float32))
+    size = batch_size(4 * len(tile) * tile.shape[1])
+    for start in range(0, len(rows), size):
+        some = slice(start, start + size)
+        series[some] = as_float(tile[:, :, rows[some], columns[some]], nodata).T
+    return series
 
 
 def series_at(

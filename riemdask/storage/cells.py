@@ -48,7 +48,8 @@ def one_spelling(names: pd.Series) -> Array:
     # Codes such as "01" and "1" may be two classes, so only words are merged.
     keys = [name if name.isdigit() else spelling_key(name) for name in spellings]
     merged = list(map(usual.setdefault, keys, spellings, strict=True))
-    spelt: Array = np.array(merged, str)[counts.index.get_indexer(names)]
+    places, distinct = names.factorize()
+    spelt: Array = np.array(merged, str)[counts.index.get_indexer(distinct)][places]
     return spelt
 
 
@@ -88,13 +89,19 @@ def decimal_marks(text: pd.Series) -> set[str]:
     }
 
 
+def plain_numbers(text: pd.Series) -> Array | None:
+    """Floats, NaN where missing, if all cells are written as Python would: far quicker to read."""
+    with suppress(ValueError):
+        missing = [cell for cell in text[text.str.len() < 5].unique() if cell.lower() in _NO_NUMBER]
+        return _floats(text.mask(text.isin(missing)) if missing else text)
+    return None
+
+
 def numbers(text: pd.Series, table_marks: set[str]) -> Array:
     """Floats, NaN where missing. 1.234 is read by the marks of its column, else of its table."""
-    text = text.mask(text.str.lower().isin(_NO_NUMBER))
-    if "," not in table_marks:
-        with suppress(ValueError):
-            return _floats(text)
-    text = _with_decimal_points(text, table_marks)
+    if "," not in table_marks and (values := plain_numbers(text)) is not None:
+        return values
+    text = _with_decimal_points(text.mask(text.str.lower().isin(_NO_NUMBER)), table_marks)
     try:
         return _floats(text)
     except ValueError:
@@ -149,7 +156,7 @@ def dates(text: pd.Series) -> Array:
         found[part.index] = parsed.dt.tz_localize(None).to_numpy("datetime64[s]")
     if (wrong := ~found.dt.year.between(1901, 2199)).any():
         raise CellError(wrong, "is not a date. Write dates as YYYY-MM-DD.")
-    values: Array = found.to_numpy()[pd.Index(distinct).get_indexer(text)]
+    values: Array = found.to_numpy()[text.factorize()[0]]
     return values
 
 

@@ -5,7 +5,7 @@ import functools
 import re
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from typing import Any
 
 import numpy as np
@@ -47,6 +47,7 @@ class Table:
     cells: pd.DataFrame
     name: str
     separator: str | None = None
+    _read: dict[str, Array | None] = field(default_factory=dict, init=False, repr=False)
 
     @property
     def unit(self) -> str:
@@ -80,25 +81,37 @@ class Table:
 
     def text(self, column: str) -> pd.Series:
         """A column as text, empty where missing."""
-        return self.cells[column].astype(str).fillna("").str.strip()
+        text = self.cells[column]
+        return text if self.separator else text.astype(str).fillna("").str.strip()
 
     def filled(self, column: str) -> Array:
         """Which cells are neither empty nor a mark such as NA."""
-        return np.array(~self.text(column).str.lower().isin(cells.NOT_AVAILABLE))
+        places, distinct = self.text(column).factorize()
+        filled: Array = ~distinct.str.lower().isin(cells.NOT_AVAILABLE)
+        return filled[places]
 
     def is_numeric(self, column: str) -> bool:
         """Whether a column holds numbers, or mostly text that is written like them."""
-        kind = pd.api.types.infer_dtype(self.cells[column])
-        return cells.look_numeric(self.text(column)) if kind == "string" else kind in _NUMBERS
+        if (kind := pd.api.types.infer_dtype(self.cells[column])) != "string":
+            return kind in _NUMBERS
+        if (values := self._plain_numbers(column)) is not None:
+            return bool(np.isfinite(values).any())
+        return cells.look_numeric(self.text(column))
 
     def numbers(self, column: str) -> Array:
         """A column as floats, NaN where empty or infinite."""
-        if self.cells[column].dtype.kind in "iuf":
-            values = self.cells[column].to_numpy(float, na_value=np.nan)
-        else:
+        if (values := self._plain_numbers(column)) is None:
             with self._naming(column):
                 values = cells.numbers(self.text(column), self._decimal_marks)
         return np.where(np.isinf(values), np.nan, values)
+
+    def _plain_numbers(self, column: str) -> Array | None:
+        if self.cells[column].dtype.kind in "iuf":
+            values: Array = self.cells[column].to_numpy(float, na_value=np.nan)
+            return values
+        if column not in self._read and "," not in self._decimal_marks:
+            self._read[column] = cells.plain_numbers(self.text(column))
+        return self._read.get(column)
 
     def dates(self, column: str) -> Array:
         """A column as dates."""
