@@ -39,7 +39,7 @@ def on_subjects(work, peer, *arrays, **options):
     return Ways(lambda: peer(*arrays), *calls, **options)
 
 
-@feature("`read_cohort`, `correlations`", SUBJECTS, "NumPy", (10, 300))
+@feature("`read_connectomes`, `correlations`", SUBJECTS, "NumPy", (10, 300))
 def reading(count):
     write_cohort(count)
 
@@ -49,9 +49,9 @@ def reading(count):
         return list(map(load, structure)), [np.corrcoef(load(path).T) for path in series]
 
     def work():
-        cohort = connectivity.read_cohort(*FILES[:2])
-        connectivity.structural_support(cohort.structure)
-        return connectivity.correlations(cohort.series)
+        structure, series = connectivity.read_connectomes(*FILES[:2])
+        connectivity.structural_support(structure)
+        return connectivity.correlations(series)
 
     return Ways(peer, work)
 
@@ -121,7 +121,7 @@ def lassos(count):
 
 @feature("`RandomizedLasso`", "targets of 70 × 150", "scikit-learn's `lars_path`", (100, 2000))
 def randomized(count):
-    work, data = connectivity.RandomizedLasso(50, q=4).fit, regression(70, 150, count)
+    work, data = connectivity.RandomizedLasso(50, per_fit=4).fit, regression(70, 150, count)
     return on_subjects(work, plain_selection, *data, share=PEER_TARGETS / count / 10)
 
 
@@ -148,16 +148,16 @@ def training(count):
     return whole(MODEL.fit, plain_lassos, 1, count, ["train", *FILES, "--folds", 0, "-o", "model"])
 
 
-@feature("`cross_validate`", SUBJECTS, "scikit-learn's `LassoLarsCV`", (30, 300), IMPORTS)
+@feature("`evaluate`", SUBJECTS, "scikit-learn's `LassoLarsCV`", (30, 300), IMPORTS)
 def validation(count):
     """Each of five folds fits the model, and again on permuted structures."""
     command = ["train", *FILES, "--report", "scores.html", "-o", "model"]
-    return whole(partial(connectivity.cross_validate, MODEL), plain_lassos, 10, count, command)
+    return whole(partial(connectivity.evaluate, MODEL), plain_lassos, 10, count, command)
 
 
 @feature("`StabilitySelection`", SUBJECTS, "scikit-learn's `lars_path`", (30, 300), IMPORTS)
 def selection(count):
-    work = connectivity.StabilitySelection(MODEL, n_splits=100, q=4).fit
+    work = connectivity.StabilitySelection(MODEL, n_splits=100, per_fit=4).fit
     command = ["select", *FILES, "--splits", 100, "--per-fit", 4, "-o", "stable.html"]
     return whole(work, plain_selection, 200, count, command)
 

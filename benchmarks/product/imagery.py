@@ -253,7 +253,7 @@ def assessment(pixels):
     rd.write_map(result, "map.tif")
 
     def work(x):
-        return rd.format_assessment(rd.assess(x, scenes.fields, label="crop"))
+        return rd.format_report(rd.assess(x, scenes.fields, label="crop"))
 
     def peer():
         return confusion_matrix(scenes.burnt("code").ravel(), read("map.tif")[0].ravel())
