@@ -1,5 +1,6 @@
-"""Names for the array types in annotations."""
+"""The kinds of arrays, and arguments that may be one value or several."""
 
+from collections.abc import Iterable
 from typing import Any
 
 from numpy.typing import NDArray
@@ -9,3 +10,10 @@ type Array = NDArray[Any]
 
 type AnyArray = Any
 """A NumPy array, a Dask array or a DataArray. Results come back as the same kind."""
+
+
+def as_list(values: Any) -> list[Any]:
+    """Several values as a list; one number or text as a list of one; None as an empty one."""
+    if values is None:
+        return []
+    return [values] if isinstance(values, str) or not isinstance(values, Iterable) else list(values)

@@ -72,6 +72,15 @@ class Tally:
     def bad(self) -> int:
         return int(self.counts[1:].sum())
 
+    @property
+    def good(self) -> int:
+        return int(self.counts[Status.OK])
+
+    @property
+    def is_hopeless(self) -> bool:
+        """Whether no item is good, or more are in another unit than the training data."""
+        return not self.good or bool(self.counts[Status.WRONG_SCALE] > self.good)
+
     def causes(self) -> str:
         """For example "3 with a constant signal; 1 with too few valid samples or dates"."""
         found = [f"{self.counts[s]:,} with {text}" for s, text in _CAUSES.items() if self.counts[s]]

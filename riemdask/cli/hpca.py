@@ -7,9 +7,8 @@ from typer import Option
 
 import riemdask as rd
 from riemdask.cli.groups import with_groups
-from riemdask.cli.options import Computing, Overwrite
+from riemdask.cli.options import Computing, Overwrite, by_name
 from riemdask.cli.recordings import EVENTS, Opening, Sources, event_names
-from riemdask.errors import InputError
 
 
 @dataclass(frozen=True)
@@ -49,7 +48,7 @@ class Spectra:
             items = recordings.windows(self.window, start=self.start, stop=self.stop)
         return rd.hpca.log_power(
             items,
-            regions=_pairs(self.region, "--region", "frontal=F3,Fz,F4") or None,
+            regions=by_name(self.region, "--region", "frontal=F3,Fz,F4") or None,
             group=design.group,
             condition=None if design.condition.lower() == "none" else design.condition,
             band=self.band,
@@ -73,15 +72,6 @@ class Analysis:
     resamples: int = field(default=999, doc="Replicates for each test.")
     adjust: Literal["bh", "holm"] = field(default="bh", doc="How to adjust over the regions.")
     seed: int = field(default=0, doc="For the replicates.")
-
-
-def _pairs(given: list[str] | None, option: str, example: str) -> dict[str, str]:
-    pairs: dict[str, str] = {}
-    for name, equals, value in (text.partition("=") for text in given or ()):
-        if not equals or name.strip() in pairs:
-            raise InputError(f"Write {option} like {example}, and once for {name!r}.")
-        pairs[name.strip()] = value.strip()
-    return pairs
 
 
 @with_groups
@@ -123,10 +113,10 @@ def hpca(
         check_distinct([*output, save_model, scores], [*files, opening.table])
         power = spectra.of(recordings, design)
         for dim, names in ("group", design.group_name), ("condition", design.condition_name):
-            power = job.renamed(power, dim, _pairs(names, f"--{dim}-name", "1=rest"))
+            power = job.renamed(power, dim, by_name(names, f"--{dim}-name", "1=rest"))
         job.check_design(power)
         with computing.cluster():
-            power = job.computed(power)
+            power = job.in_memory(power)
             report = job.analyse(power, unfitted, n_resamples=analysis.resamples, **testing)
     noted = replace(report, notes=[*report.notes, *warned])
     job.write_results(noted, output, save_model, scores, overwrite)

@@ -7,7 +7,7 @@ from typer import Argument, Option
 
 import riemdask as rd
 from riemdask.cli.groups import with_groups
-from riemdask.cli.options import Computing, MapOutput, Output, Overwrite, Seed, report
+from riemdask.cli.options import Computing, MapOutput, Output, Overwrite, Seed, report, wrote
 from riemdask.cli.reading import Reading, Sources
 from riemdask.errors import InputError
 from riemdask.jobs.recipe import Descriptors
@@ -174,7 +174,7 @@ def parcels(
         result = rd.predict_parcels(fitted, cube, parcels, layer=layer)
     rd.write_parcels(result, output, overwrite=overwrite)
     tally = tally_of(result)
-    print(f"Wrote {output}: {tally.total - tally.bad:,} of {tally.total:,} parcels have a class.")
+    print(f"{wrote(output)}: {tally.good:,} of {tally.total:,} parcels have a class.")
     if tally.bad:
         print(f"Without a class: {tally.causes()}.")
 

@@ -2,87 +2,20 @@
 
 from collections.abc import Iterator
 from contextlib import contextmanager
-from dataclasses import dataclass, field, replace
-from typing import Annotated, Any, ClassVar, Literal
+from dataclasses import replace
+from typing import Annotated, Any
 
 import typer
 from typer import Option
 
 import riemdask as rd
 from riemdask.cli.groups import with_groups
-from riemdask.cli.options import REPORTS, Computing, Output, Overwrite, report
-from riemdask.cli.recordings import EVENTS, Opening, Sources, event_names
+from riemdask.cli.meeg_options import Cutting, LabelMeans, Modelling, means_of
+from riemdask.cli.options import REPORTS, Computing, Output, Overwrite, commas, report, wrote
+from riemdask.cli.recordings import Opening, Sources
 from riemdask.errors import InputError
 
 app = typer.Typer(no_args_is_help=True, help="Predict from M/EEG across subjects and sites.")
-
-LabelMeans = Annotated[
-    list[str] | None,
-    Option("--label-mean", help="SITE=MEAN of a new site, for gopsa and intercept; repeat it."),
-]
-
-
-@dataclass(frozen=True)
-class Cutting:
-    TITLE: ClassVar = "Items"
-
-    window: float | None = field(
-        default=None, doc="Cut recordings into windows of this many seconds."
-    )
-    step: float | None = field(default=None, doc="Seconds between windows; no overlap by default.")
-    events: str | None = field(default=None, doc=EVENTS)
-    start: float | None = field(
-        default=None, doc="Seconds after each event, or into the recording."
-    )
-    stop: float | None = field(default=None, doc="Likewise, where trials or windows end.")
-    bands: str | None = field(default=None, doc="In Hz, such as 4-8,8-30; seven by default.")
-
-    def cut(self, recordings: Any) -> Any:
-        if self.events and not (self.window or self.step):
-            return recordings.trials(event_names(self.events), self.start, self.stop)
-        if self.window is not None and not self.events:
-            return recordings.windows(self.window, self.step, start=self.start or 0, stop=self.stop)
-        if self != Cutting(bands=self.bands):
-            raise InputError("Give either --window or --events, to which the other times refer.")
-        return recordings
-
-    def bank(self) -> Any:
-        pairs: Any = self.bands and [band.split("-") for band in self.bands.split(",")]
-        return rd.FilterBank(pairs)
-
-
-@dataclass(frozen=True)
-class Modelling:
-    TITLE: ClassVar = "Model"
-
-    target: str = field(default="label", doc="What to predict: the event, or a coordinate.")
-    task: Literal["classify", "regress"] | None = field(
-        default=None, doc="By default, by the target."
-    )
-    method: Literal[
-        "tangent", "wasserstein", "logdiag", "csp", "centroid", "spoc", "gopsa", "intercept"
-    ] = field(default="tangent", doc="The features, or the whole model.")
-    domain: str | None = field(
-        default=None,
-        doc="Align each subject, session or site, or none. By default, the subject or else the "
-        "site, if the target varies within it.",
-    )
-    align: Literal["recenter", "rescale", "zscore"] = field(default="recenter", doc="How.")
-    rank: int | None = field(default=None, doc="Found from the data by default.")
-
-    def model(self, items: Any, label_means: list[str] | None) -> Any:
-        from riemdask.jobs import meeg
-
-        model = meeg.choose_model(items, **vars(self), label_means=_means(label_means))
-        print(meeg.describe(model))
-        return model
-
-
-def _means(pairs: list[str] | None) -> dict[str, float]:
-    try:
-        return {name: float(mean) for name, mean in (pair.rsplit("=", 1) for pair in pairs or ())}
-    except ValueError:
-        raise InputError("Write --label-mean as SITE=MEAN, such as oslo=41.5.") from None
 
 
 def _cohort(sources: list[str], opening: Opening, cutting: Cutting) -> Any:
@@ -133,7 +66,7 @@ def features(
         added = rd.meeg.write_cohort(items, output, cutting.bank(), overwrite=overwrite)
     cohort = rd.meeg.open_cohort(output)
     sizes = counted(len(set(cohort["subject"].to_numpy())), "subject"), counted(len(cohort), "item")
-    print(f"Added {counted(added, 'recording')}. {output} has {' and '.join(sizes)}.")
+    print(f"Added {counted(added, 'recording')}. The cohort has {' and '.join(sizes)}.")
 
 
 @app.command()
@@ -143,7 +76,9 @@ def evaluate(
     output: Annotated[
         list[str] | None, Option("--output", "-o", help=f"Write the scores: {REPORTS}")
     ] = None,
-    leave_out: Annotated[str, Option(help="The coordinate to test on, such as site.")] = "subject",
+    leave_out: Annotated[
+        str, Option(help="What to test on, such as site or subject,session.")
+    ] = "subject",
     folds: Annotated[int | None, Option(help="One per group by default, or 10 past 30.")] = None,
     label_means: LabelMeans = None,
     *,
@@ -158,8 +93,9 @@ def evaluate(
     from riemdask.storage.outputs import check_outputs
 
     check_outputs(output or (), overwrite, suffixes=FORMATS, inputs=[*sources, opening.table])
-    with computing.cluster(), _prepared(sources, opening, cutting, modelling, label_means) as both:
-        evaluation = rd.meeg.evaluate(*both, modelling.target, leave_out, folds)
+    prepared = _prepared(sources, opening, cutting, modelling, label_means)
+    with computing.cluster(), prepared as (model, matrices):
+        evaluation = rd.meeg.evaluate(model, matrices, modelling.target, commas(leave_out), folds)
     print()
     report(evaluation, output, overwrite)
 
@@ -188,10 +124,11 @@ def train(
         check_suffix(patterns, PICTURES)
         if modelling.method not in ("csp", "spoc"):
             raise InputError("Only the methods csp and spoc have patterns. Choose one.")
-    with computing.cluster(), _prepared(sources, opening, cutting, modelling, None) as both:
-        decoder = rd.meeg.Decoder(both[0], modelling.target).fit(both[1])
+    prepared = _prepared(sources, opening, cutting, modelling, None)
+    with computing.cluster(), prepared as (model, matrices):
+        decoder = rd.meeg.Decoder(model, modelling.target).fit(matrices)
     rd.save_model(decoder, output, overwrite=overwrite)
-    print(f"Rank {decoder.model_[0].rank_} of {len(decoder.channels_)}. Wrote {output}.")
+    print(f"Rank {decoder.model_[0].rank_} of {len(decoder.channels_)}. {wrote(output)}.")
     if patterns:
         from riemdask.meeg.files import load
 
@@ -234,6 +171,6 @@ def predict(
     if (items := _cohort(sources, opening, cutting)) is None:
         items = cutting.cut(replace(opening, channels=decoder.channels_).open(sources))
     with computing.cluster():
-        table = prediction_table(decoder, decoder.matrices(items), _means(label_means), known)
+        table = prediction_table(decoder, decoder.matrices(items), means_of(label_means), known)
     write_table(table, output, overwrite)
-    print(f"Wrote {len(table):,} predictions of {decoder.target} to {output}.")
+    print(f"{wrote(output)}: {len(table):,} predictions of {decoder.target}.")

@@ -7,6 +7,7 @@ from typing import Annotated, Any
 from typer import Option
 
 import riemdask as rd
+from riemdask.errors import InputError
 
 _PANEL = "Computing"
 
@@ -69,7 +70,7 @@ class Computing:
             "workers": self.workers,
             "scheduler_file": self.scheduler_file,
             "jobqueue": self.jobqueue,
-            "job_options": dict(pair.partition("=")[::2] for pair in self.job_option or []),
+            "job_options": by_name(self.job_option, "--job-option", "cores=4"),
             "tls": self.tls,
         }
         return {name: value for name, value in settings.items() if value}
@@ -78,11 +79,35 @@ class Computing:
         return rd.cluster(**self.settings)
 
 
-def report(result: Any, outputs: list[str] | None, overwrite: bool) -> None:
-    """Write a result, and only then print it, so that a closed pipe loses no file."""
+def pairs(given: list[str] | None, option: str, example: str) -> list[tuple[str, str]]:
+    """The NAME=VALUE of each use of an option."""
+    parts = [text.partition("=") for text in given or ()]
+    if not all(equals for _, equals, _ in parts):
+        raise InputError(f"Write {option} like {example}.")
+    return [(name.strip(), value.strip()) for name, _, value in parts]
+
+
+def by_name(given: list[str] | None, option: str, example: str) -> dict[str, str]:
+    """`pairs`, of which no two have one name."""
+    if len(found := dict(pairs(given, option, example))) < len(given or ()):
+        raise InputError(f"Give {option} once for each name.")
+    return found
+
+
+def commas(text: str) -> list[str]:
+    return [word.strip() for word in text.split(",")]
+
+
+def wrote(*outputs: object) -> str:
+    """A sentence that names the outputs, without any credentials."""
     from riemdask.storage.atomic import redacted
 
+    return f"Wrote {', '.join(map(redacted, outputs))}"
+
+
+def report(result: Any, outputs: list[str] | None, overwrite: bool) -> None:
+    """Write a result, and only then print it, so that a closed pipe loses no file."""
     rd.write_report(result, *outputs or (), overwrite=overwrite)
     print(rd.format_report(result))
     if outputs:
-        print(f"\nWrote {', '.join(map(redacted, outputs))}.")
+        print(f"\n{wrote(*outputs)}.")

@@ -6,6 +6,7 @@ from typing import Annotated, Any
 from typer import Argument, Option
 
 import riemdask as rd
+from riemdask.cli.options import commas
 from riemdask.errors import InputError
 
 Sources = Annotated[
@@ -71,7 +72,7 @@ class Reading:
 
     @property
     def band_names(self) -> list[str] | None:
-        return [name.strip() for name in self.bands.split(",")] if self.bands else None
+        return commas(self.bands) if self.bands else None
 
     @property
     def scene_options(self) -> list[str]:

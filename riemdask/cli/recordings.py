@@ -1,13 +1,12 @@
 """The options of commands that read recordings."""
 
-import re
 from dataclasses import dataclass, field
 from typing import TYPE_CHECKING, Annotated, Any, ClassVar, Literal
 
 from typer import Argument
 
 import riemdask as rd
-from riemdask.errors import InputError
+from riemdask.cli.options import commas, pairs
 
 if TYPE_CHECKING:
     from riemdask.meeg.recordings import Recordings
@@ -31,13 +30,11 @@ class Opening:
 
     def open(self, sources: list[str]) -> Recordings:
         select: dict[str, list[str]] = {}
-        for name, equals, value in (pair.partition("=") for pair in self.select or ()):
-            if not equals:
-                raise InputError(f"Write --select as NAME=VALUE, such as task=rest, not {name!r}.")
+        for name, value in pairs(self.select, "--select", "task=rest"):
             select.setdefault(name, []).append(value)
         options: dict[str, Any] = vars(self) | {"select": select}
         return rd.meeg.open_recordings(sources, **options)
 
 
 def event_names(option: str) -> list[str] | None:
-    return None if option == "all" else re.split(r"\s*,\s*", option)
+    return None if option == "all" else commas(option)

@@ -10,8 +10,8 @@ import scipy.linalg
 
 from riemdask.arrays import AnyArray, Array
 from riemdask.connectivity.lasso import centred
-from riemdask.connectivity.spreading import computed
 from riemdask.connectivity.subjects import Grid, Names, Regions, Subjects, mirrored
+from riemdask.engine.execution import computed
 from riemdask.errors import InputError
 from riemdask.features.base import require
 from riemdask.features.covariance import Covariance

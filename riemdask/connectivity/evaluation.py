@@ -20,6 +20,7 @@ from riemdask.connectivity.subjects import labelled
 from riemdask.engine.execution import progress
 from riemdask.features.base import require
 from riemdask.stats.mean import mean
+from riemdask.storage.cells import are_blank
 
 MODEL, TRAINING_MEAN, MEAN_MODEL = "model", "training mean", "mean model"
 
@@ -56,7 +57,7 @@ def evaluate(
     folds: Any = 5,
     groups: Any = None,
     regions: Sequence[str] | None = None,
-    random_state: int = 0,
+    random_state: int | None = 0,
 ) -> Evaluation:
     """Score a model on held-out subjects. Each fold learns its own support, order and penalty.
 
@@ -80,7 +81,8 @@ def evaluate(
         one person's sessions, stay in one fold.
     """
     study = model.study(structure, series, regions, FEWEST_SAMPLES + 1, "Cross-validation")
-    return evaluate_study(model, study, folds, groups, random_state)
+    seed = np.random.default_rng().integers(2**31) if random_state is None else random_state
+    return evaluate_study(model, study, folds, groups, int(seed))
 
 
 def evaluate_study(
@@ -122,7 +124,10 @@ def evaluate_study(
 
 
 def _folds(count: int, cv: Any, groups: Any, seed: int) -> list[Fold]:
-    require(groups is None or len(groups) == count, f"Give one group for each of {count} subjects.")
+    require(
+        groups is None or (np.shape(groups) == (count,) and not are_blank(groups).any()),
+        f"Give one group for each of {count} subjects.",
+    )
     if isinstance(cv, Integral):
         n_folds = min(int(cv), count if groups is None else len(np.unique(groups)))
         require(n_folds >= 2, "Cross-validation needs at least 2 folds, and as many groups.")

@@ -7,8 +7,8 @@ import pandas as pd
 from scipy.special import stdtrit
 
 from riemdask.arrays import AnyArray, Array
-from riemdask.connectivity.spreading import computed
 from riemdask.connectivity.subjects import Grid, Regions, Subjects, labelled, mirrored
+from riemdask.engine.execution import computed
 from riemdask.features.base import require
 from riemdask.kernels.hermitian import symmetrize
 

@@ -11,7 +11,7 @@ import numpy as np
 import pandas as pd
 import xarray as xr
 
-from riemdask.arrays import AnyArray, Array
+from riemdask.arrays import AnyArray, Array, as_list
 from riemdask.engine.frame import names_of
 from riemdask.errors import InputError
 from riemdask.features.base import require
@@ -171,7 +171,7 @@ class Regions:
         if names and (twice := pd.Index(keys).duplicated()).any():
             raise InputError(f"Two regions are named {names[twice.argmax()]!r}. Rename one.")
         kept = np.ones(count, bool)
-        for region in [exclude] if isinstance(exclude, str) else () if exclude is None else exclude:
+        for region in as_list(exclude):
             is_place = isinstance(region, Integral) and 0 <= int(region) < count
             require(
                 is_place or spelling_key(region) in keys,

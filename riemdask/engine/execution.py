@@ -11,6 +11,7 @@ from typing import Any
 import dask
 import dask.array as da
 import dask.threaded
+import numpy as np
 from dask.array.core import slices_from_chunks
 from dask.blockwise import optimize_blockwise
 from dask.core import flatten
@@ -154,3 +155,12 @@ def stream(
             receive(name, window, chunk)
 
     run(optimized(*arrays.values()), list(places), deliver, description)
+
+
+def computed(arrays: Sequence[Any], description: str) -> list[Array]:
+    """The arrays in memory. The lazy ones share one pass."""
+    lazy = {str(n): array for n, array in enumerate(arrays) if isinstance(array, da.Array)}
+    found = {name: np.empty(array.shape, array.dtype) for name, array in lazy.items()}
+    if lazy:
+        stream(lazy, lambda name, at, chunk: found[name].__setitem__(at, chunk), description)
+    return [found.get(str(n), array) for n, array in enumerate(arrays)]

@@ -260,9 +260,8 @@ class Frame:
         if self.labelled is None:
             shared = {name: self._labelled(name, coord) for name, coord in shared.items()}
         every = {**shared, "status": (self.item_dims, status), **own}
-        array = xr.DataArray(values, dims=(*self.item_dims, *dims), coords=every)
-        array.name = None  # Else lazy results are named after their tasks.
-        return array
+        # Without a name, a lazy result would take that of its tasks.
+        return xr.DataArray(values, dims=(*self.item_dims, *dims), coords=every).rename(None)
 
     def _labelled(self, name: str, values: AnyArray) -> Any:
         """A coordinate of `Points`, which hold each on all item axes, as xarray wants it."""

@@ -35,7 +35,13 @@ def as_items(
     labels: dict[str, Any] = {name: ("item", np.asarray(values)) for name, values in coords.items()}
     if channels is not None:
         labels["channel"] = list(channels)
-    if dates is not None:
-        dates = np.asarray(dates, "datetime64[s]")
-        labels["date"] = (("item", "sample")[-dates.ndim :], dates)
-    return xr.DataArray(array, dims=dims, coords=labels)
+    try:
+        if dates is not None:
+            dates = np.asarray(dates, "datetime64[s]")
+            labels["date"] = (("item", "sample")[-dates.ndim :], dates)
+        return xr.DataArray(array, dims=dims, coords=labels)
+    except ValueError as error:
+        raise InputError(
+            f"Cannot label an array {dims} of shape {np.shape(array)}: {error}. Give one value "
+            "per item, one name per channel, and one date per sample."
+        ) from None

@@ -117,7 +117,7 @@ class Comparison:
             else:
                 resampler, method = self._relabelling(groups)
                 observed, smallest = resampler.observed, resampler.smallest_p
-            (replicates,) = replicate([resampler], _BATCH)
+            replicates = replicate(resampler, _BATCH)
             as_large = replicates >= (1 - _TIE) * observed[:, None]
             p = (1 + as_large.sum(axis=1)) / (1 + resampler.count)
             corrected = adjusted(p, self.adjust)

@@ -64,7 +64,7 @@ def icc_interval(groups: Sequence[Group], level: float, n_resamples: int, seed: 
                 f"needs {fewest}. It gets none."
             )
             continue
-        (found,) = replicate([_Refits(group, n_resamples, seed)], _BATCH)
+        found = replicate(_Refits(group, n_resamples, seed), _BATCH)
         error = np.nanstd(_logit(found), ddof=1) * (size / (size - 1)) ** 0.5
         reach = max(error, _gaussian_error(group, size)) * stats.t.isf((1 - level) / 2, size - 1)
         low, high = special.expit(_logit(estimates[n]) + np.array([-reach, reach]))

@@ -149,9 +149,7 @@ class Layout:
         units = {dim: {"units": unit} for dim, unit in self.units.items()}
         axes = {dim: (dim, points, units.get(dim)) for dim, points in coords.items()}
         shaped = values.reshape([len(points) for points in coords.values()])
-        result = xr.DataArray(shaped, axes, list(coords))
-        result.name = None  # Not that of a Dask task.
-        return result
+        return xr.DataArray(shaped, axes, list(coords)).rename(None)  # Not as a Dask task is.
 
     def place(self, condition: int, segment: int | None = None) -> str:
         """For messages, such as " in condition rest at segment 4"."""

@@ -13,7 +13,7 @@ import xarray as xr
 
 from riemdask.arrays import Array
 from riemdask.features.base import require
-from riemdask.hpca import cohort
+from riemdask.hpca import roles
 from riemdask.hpca.regions import electrodes_of, scalp_regions
 from riemdask.hpca.spectra import PrincipalPower, dropouts
 from riemdask.hpca.splines import trapezoid_weights
@@ -87,12 +87,10 @@ def log_power(
     channels = recordings.channels
     members = electrodes_of(scalp_regions(channels) if regions is None else regions, channels)
     items = recordings if recordings.is_cut else recordings.windows(1.0)
-    items, table = cohort.with_roles(items, group, condition)
+    items, table = roles.with_roles(items, group, condition)
     windows = None if any(p.recording.epoch for p in items.picked) else items.recipe.get("windows")
-    segments = cohort.segment_numbers(table, bool(windows))
-    length = n_segments or (
-        segments.max() + 1 if average else cohort.common_length(table, segments)
-    )
+    segments = roles.segment_numbers(table, bool(windows))
+    length = n_segments or (segments.max() + 1 if average else roles.common_length(table, segments))
     length = min(length, segments.max() + 1)
     taken = segments < length
     items, table, segments = items[taken], table[taken], segments[taken]
@@ -118,7 +116,7 @@ def log_power(
     if windows:
         step = windows["step"] or windows["seconds"]
         times = "segment", windows["start"] + step * np.arange(shape[-1]), {"units": "s"}
-    coords = cohort.subject_coords(table) | {
+    coords = roles.subject_coords(table) | {
         "condition": conditions,
         "region": list(members),
         "electrodes": ("region", [",".join(channels[n] for n in own) for own in members.values()]),
@@ -144,6 +142,7 @@ def _bins(items: Recordings, band: tuple[float, float]) -> tuple[Array, Array]:
         f"The segments last from {durations.min():g} to {durations.max():g} s. Cut longer windows "
         "or trials, of one length.",
     )
+    require(np.shape(band) == (2,), f"Give the band as (low, high) in Hz, not {band}.")
     low, high = band
     require(0 <= low < high < math.inf, f"The band must rise from 0 Hz or more, not be {band}.")
     slowest = min((recording for recording, _ in parts), key=lambda recording: recording.rate)

@@ -53,7 +53,10 @@ def electrodes_of(
     regions: Mapping[str, Sequence[str]], channels: Sequence[str]
 ) -> dict[str, list[int]]:
     """Where each region's electrodes are among the channels."""
-    require(bool(regions), "There is no region. Give at least one.")
+    require(
+        isinstance(regions, Mapping) and bool(regions),
+        "Give at least one region by name, such as {'frontal': ['F3', 'F4']}.",
+    )
     known, places = {channel_key(name): n for n, name in enumerate(channels)}, {}
     for name, members in regions.items():
         wanted = members.split(",") if isinstance(members, str) else members

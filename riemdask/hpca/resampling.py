@@ -1,7 +1,6 @@
 """Draw replicates over Dask, in fixed batches whose random numbers no scheduler can change."""
 
 import uuid
-from collections.abc import Sequence
 from numbers import Integral
 from typing import Any, Protocol
 
@@ -38,17 +37,14 @@ def _draw(resampler: Resampler, start: int, stop: int) -> Array:
         return resampler.draw(start, stop)
 
 
-def replicate(resamplers: Sequence[Resampler], batch: int) -> list[Array]:
-    """All replicates of each resampler."""
-    name, keys = f"resample-{uuid.uuid4().hex}", []
-    graph: dict[Any, Any] = {}
-    for n, resampler in enumerate(resamplers):
-        shared = f"model-{name}", n
-        graph[shared] = DataNode(shared, resampler)
-        keys.append([(name, n, start) for start in range(0, resampler.count, batch)])
-        for key in keys[-1]:
-            stop = min(key[2] + batch, resampler.count)
-            graph[key] = Task(key, _draw, TaskRef(shared), key[2], stop)
+def replicate(resampler: Resampler, batch: int) -> Array:
+    """All replicates, on the last axis."""
+    name = f"resample-{uuid.uuid4().hex}"
+    shared, keys = f"model-{name}", [(name, start) for start in range(0, resampler.count, batch)]
+    graph: dict[Any, Any] = {shared: DataNode(shared, resampler)}
+    for key in keys:
+        start = key[1]
+        graph[key] = Task(key, _draw, TaskRef(shared), start, min(start + batch, resampler.count))
     results: dict[Any, Array] = {}
-    execution.run(graph, [key for own in keys for key in own], results.__setitem__, "resampling")
-    return [np.concatenate([results[key] for key in own], axis=-1) for own in keys]
+    execution.run(graph, keys, results.__setitem__, "resampling")
+    return np.concatenate([results[key] for key in keys], axis=-1)

@@ -5,8 +5,10 @@ from collections.abc import Iterable, Sequence
 from datetime import date
 from typing import Any
 
+import numpy as np
 import xarray as xr
 
+from riemdask.arrays import as_list
 from riemdask.imagery.archives.gather import gather
 from riemdask.imagery.archives.request import Request
 from riemdask.storage.atomic import Location
@@ -78,11 +80,7 @@ def open_cube(
     if isinstance(masks, list | tuple) and len(masks) < 2:
         masks = masks[0] if masks else False
     request = Request(
-        bands=[bands]
-        if isinstance(bands, str)
-        else None
-        if bands is None
-        else list(map(str, bands)),
+        bands=None if bands is None else list(map(str, as_list(bands))),
         start=start,
         end=end,
         aoi=aoi,
@@ -91,13 +89,13 @@ def open_cube(
         like=like,
         resampling=resampling,
         masks=masks,
-        clear=None if clear is None else [int(value) for value in clear],
+        clear=None if clear is None else list(map(int, as_list(clear))),
         scale=scale,
         offset=offset,
         nodata=nodata,
         pattern=pattern,
         collection=collection,
-        tile=(tile, tile) if isinstance(tile, int) else None if tile is None else tuple(tile),
+        tile=None if tile is None else tuple(np.broadcast_to(tile, 2).tolist()),
     )
     if isinstance(source, str | os.PathLike) or not isinstance(source, Iterable):
         source = [source]

@@ -127,7 +127,7 @@ def write_map(
 
             _compute(tiling, write, draft.with_name("tiles.sqlite") if key else None)
             tally = MapTally(counts[:-1], unfamiliar=int(counts[-1]))
-            if tally.bad == tally.total or counts[Status.WRONG_SCALE] > counts[Status.OK]:
+            if tally.is_hopeless:
                 abandon(draft)
                 raise InputError(
                     f"No map is written, as {tally.bad:,} of {tally.total:,} pixels have no label: "

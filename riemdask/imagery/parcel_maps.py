@@ -19,6 +19,7 @@ from riemdask.imagery.source import DIMS, tiled
 from riemdask.imagery.vectors import Features, name_of
 from riemdask.imagery.windows import Window
 from riemdask.learn.align import Align
+from riemdask.learn.pipelines import steps_of
 from riemdask.status import Status, Tally
 from riemdask.storage.atomic import Location, check_writable, staged
 from riemdask.storage.outputs import check_suffix
@@ -41,7 +42,7 @@ def predict_parcels(
     class), its `confidence`, the `status` that says why there is none, and the number of `pixels`.
     If one of these names is taken, all four end in ``_2``, or ``_3``, and so on.
     """
-    steps = [model, *getattr(model, "best_estimator_", model).get_params().values()]
+    steps = list(steps_of(model))
     if any(isinstance(step, Window) for step in steps):
         raise InputError("A parcel's mean has no neighbours. Train the model without a window.")
     if not (aligns := any(isinstance(step, Align) for step in steps)):
@@ -57,7 +58,7 @@ def predict_parcels(
         status[rows], confidence[rows] = layers["status"], layers["confidence"]
         codes[rows], pixels[rows] = layers["label"], counts
     tally = Tally.of(status)
-    if tally.bad == tally.total or tally.counts[Status.WRONG_SCALE] > tally.counts[Status.OK]:
+    if tally.is_hopeless:
         raise InputError(
             f"{tally.bad:,} of {tally.total:,} parcels get no class: {tally.causes()}."
         )

@@ -16,7 +16,7 @@ import xarray as xr
 from dask.highlevelgraph import HighLevelGraph
 from dask.task_spec import Task, TaskRef
 
-from riemdask.arrays import Array
+from riemdask.arrays import Array, as_list
 from riemdask.engine.block import as_float
 from riemdask.engine.frame import nodata_of
 from riemdask.engine.reduction import tree_reduce, uniform
@@ -71,7 +71,7 @@ def parcel_means(
     Floats in memory, NaN where a parcel has no valid pixel. The coordinates are `group` (the
     parcel's place in the file), `pixels` (the centres it covers), `x`, `y` and `label`.
     """
-    if label is None and (ignore or max_per_class is not None):
+    if label is None and (as_list(ignore) or max_per_class is not None):
         raise InputError("ignore and max_per_class go by class. Name its column with label=.")
     if max_per_class is not None and max_per_class < 1:
         raise InputError("max_per_class must be at least 1.")

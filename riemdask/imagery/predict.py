@@ -1,13 +1,11 @@
 """Apply a model to every pixel of a cube, in one fused task per tile."""
 
 import copy
-from collections.abc import Iterator
 from importlib.metadata import version
 from typing import Any
 
 import numpy as np
 import xarray as xr
-from sklearn.pipeline import Pipeline
 from sklearn.utils.validation import check_is_fitted
 
 from riemdask.engine.block import Block
@@ -22,6 +20,7 @@ from riemdask.imagery.scoring import Scorer
 from riemdask.imagery.source import tiled
 from riemdask.imagery.windows import Window
 from riemdask.learn.align import Align
+from riemdask.learn.pipelines import one_line, steps_of
 from riemdask.status import Status
 
 
@@ -56,7 +55,7 @@ def predict_map(
     text that says how the map was made.
     """
     check_is_fitted(model)
-    steps = list(_steps_of(model))
+    steps = list(steps_of(model))
     if not hasattr(steps[-1], "classes_"):
         raise InputError(f"The model ends in {type(steps[-1]).__name__}. End it with a classifier.")
     if probabilities and not hasattr(steps[-1], "predict_proba"):
@@ -97,21 +96,11 @@ def _provenance(steps: list[Any], cube: xr.DataArray, frame: Frame) -> dict[str,
     days = [] if frame.dates is None else np.datetime_as_string(frame.dates, "D").tolist()
     return {
         "riemdask": version("riemdask"),
-        "model": [" ".join(repr(step).split()) for step in steps],
+        "model": list(map(one_line, steps)),
         "bands": frame.channels,
         "dates": days,
         "cube": cube.attrs.get("provenance"),
     }
-
-
-def _steps_of(model: Any) -> Iterator[Any]:
-    if isinstance(model, Pipeline):
-        for _, step in model.steps:
-            yield from _steps_of(step)
-    elif hasattr(model, "best_estimator_"):
-        yield from _steps_of(model.best_estimator_)
-    elif model is not None and model != "passthrough":
-        yield model
 
 
 def _bind(steps: list[Any], frame: Frame, pixels: Collection) -> list[Any]:

@@ -7,7 +7,7 @@ import numpy as np
 import pandas as pd
 import xarray as xr
 
-from riemdask.arrays import Array
+from riemdask.arrays import Array, as_list
 from riemdask.errors import BadItemsWarning, InputError
 from riemdask.imagery.headers import dated_columns, numbered_columns
 from riemdask.imagery.layouts import from_long, from_wide
@@ -63,7 +63,7 @@ def read_samples(
     neighbours, or else one series. Series of one season share the coordinate `time`; those of
     several have `date` (item, time); numbered columns give neither.
     """
-    table = read_table(path, label)
+    table, bands = read_table(path, label), as_list(bands)
     label = table.require([label], "the classes")
     band = table.find(*_BAND)
     wide = None if date else _wide_columns(table)

@@ -14,7 +14,7 @@ import pyogrio.errors
 import shapely
 from odc.geo.geobox import GeoBox
 
-from riemdask.arrays import Array
+from riemdask.arrays import Array, as_list
 from riemdask.errors import InputError
 from riemdask.imagery.codes import require_crs
 from riemdask.storage import cells, tables
@@ -178,7 +178,7 @@ def labels_of(features: geopandas.GeoDataFrame, label: str | None, name: str) ->
 
 def ignored(labels: pd.Series, ignore: Sequence[Any]) -> Array:
     """Which labels are among `ignore`, in any spelling."""
-    keys = set(map(cells.spelling_key, [ignore] if isinstance(ignore, str) else ignore))
+    keys = set(map(cells.spelling_key, as_list(ignore)))
     found = [label for label in labels.unique() if cells.spelling_key(label) in keys]
     return np.array(labels.isin(found))
 

@@ -1,5 +1,6 @@
 """From a cube to an unsupervised map."""
 
+from functools import partial
 from typing import Any
 
 import dask.array as da
@@ -40,16 +41,26 @@ def cluster_map(
     if matrices := holds_matrices(cube):
         plain = isinstance(descriptor, Covariance) and descriptor.method == "oas"
         require(
-            plain and not components, "These pixels are matrices: give no estimator or components."
+            plain and not components, "These pixels are matrices: give no method or components."
         )
     if components or (bands > _MOST_BANDS and not rank):
         cube = principal_components(cube, bands := min(components or _COMPONENTS, bands))
     if window is None:
         wanted = 8 * rank if rank else 3 * bands
-        window = 1 if dates >= wanted else max(3, int((wanted / dates) ** 0.5) + 1 | 1)
+        side = max(3, int((wanted / dates) ** 0.5) + 1)
+        window = 1 if dates >= wanted else side + (side % 2 == 0)
     share = max_pixels / (height * width)
     rows, columns = da.arange(height, chunks=1024), da.arange(width, chunks=1024)
-    keys = da.blockwise(_keys, "yx", rows, "y", columns, "x", dtype=float, align_arrays=False)
+    keys = da.blockwise(
+        partial(_keys, kmeans.random_state),
+        "yx",
+        rows,
+        "y",
+        columns,
+        "x",
+        dtype=float,
+        align_arrays=False,
+    )
     coords = {k: v for k, v in tiled(cube).coords.items() if set(v.dims) <= {"y", "x"}}
     drawn = xr.DataArray(da.where(keys < share, 0, np.nan), coords, ("y", "x"))
     samples = extract_samples(cube, drawn, window=window)
@@ -57,5 +68,5 @@ def cluster_map(
     return predict_map(make_pipeline(Window(window), points, kmeans).fit(samples), cube)
 
 
-def _keys(rows: Any, columns: Any) -> Any:
-    return uniform(rows[:, None] * 2**32 + columns, 0)
+def _keys(seed: int, rows: Any, columns: Any) -> Any:
+    return uniform(rows[:, None] * 2**32 + columns, seed)

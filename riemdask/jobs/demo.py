@@ -13,9 +13,9 @@ from riemdask.imagery.maps import write_map
 from riemdask.imagery.predict import predict_map
 from riemdask.imagery.samples import extract_samples
 from riemdask.imagery.stores import write_cube
-from riemdask.jobs.training import accuracy_report
 from riemdask.learn.default import default_classifier
 from riemdask.plot.maps import plot_maps, save_figure
+from riemdask.report.accuracy import accuracy_report
 from riemdask.storage.atomic import staged
 from riemdask.storage.models import save_model
 

@@ -10,7 +10,7 @@ import pandas as pd
 import xarray as xr
 from sklearn.base import clone
 
-from riemdask.engine.execution import stream
+from riemdask.engine.execution import computed
 from riemdask.features.base import require
 from riemdask.hpca.checks import Roster
 from riemdask.hpca.hypotheses import Effect
@@ -32,15 +32,12 @@ def check_design(power: xr.DataArray) -> None:
     Roster.of(power["subject"].values, groups)
 
 
-def computed(power: xr.DataArray) -> xr.DataArray:
+def in_memory(power: xr.DataArray) -> xr.DataArray:
     """Log power in memory, without the last segments if a group or condition has only flat ones."""
-    arrays = {"power": power.data, "n_segments": power["n_segments"].data}
-    found = {name: np.empty(array.shape, array.dtype) for name, array in arrays.items()}
-    stream(arrays, lambda name, window, chunk: found[name].__setitem__(window, chunk), "spectra")
-    counts = power["n_segments"].dims, found["n_segments"]
-    power = power.copy(data=found["power"]).assign_coords(n_segments=counts)
+    values, counts = computed([power.data, power["n_segments"].data], "spectra")
+    power = power.copy(data=values).assign_coords(n_segments=(power["n_segments"].dims, counts))
     require(
-        bool(counts[1].any()),
+        bool(counts.any()),
         "Every segment is flat in some region, as when a region is only the reference electrode. "
         "Re-reference (--reference average), or choose other regions (--region).",
     )

@@ -13,11 +13,13 @@ import pandas as pd
 import xarray as xr
 from sklearn.pipeline import Pipeline
 
+from riemdask.arrays import as_list
 from riemdask.engine.execution import current_client
 from riemdask.engine.frame import Frame
 from riemdask.engine.scratch import at_hand, memory_budget
 from riemdask.features.base import require
 from riemdask.learn.domains import Domain, domain_codes
+from riemdask.learn.pipelines import one_line, steps_of
 from riemdask.meeg import models
 from riemdask.meeg.cohorts import open_cohort, write_cohort
 from riemdask.meeg.decoder import Decoder
@@ -71,7 +73,7 @@ def choose_model(
         varied = (n for n in varied if _varies(values, pd.Series(items[n]), task == "regress"))
         domain = "site" if method in ("gopsa", "intercept") else next(varied, "none")
     chosen = _DOMAINS.get(domain, coordinate_name(domain))
-    for name in [chosen] if isinstance(chosen, str) else chosen or ():
+    for name in as_list(chosen):
         coordinate(items, name)
     if task == "regress":
         return models.regressor(method, domain=chosen, **options)  # type: ignore[arg-type]
@@ -90,7 +92,7 @@ def _varies(values: pd.Series, domains: pd.Series, is_number: bool) -> bool:
 
 
 def describe(model: Pipeline) -> str:
-    return "Model: " + ", ".join(" ".join(repr(step).split()) for _, step in model.steps)
+    return "Model: " + ", ".join(map(one_line, steps_of(model)))
 
 
 def prediction_table(
@@ -98,22 +100,7 @@ def prediction_table(
 ) -> pd.DataFrame:
     """A row per item. `same` says whether domains named like training ones are those."""
     table = pd.DataFrame({name: matrices[name] for name in _SHOWN if name in matrices.coords})
-    model = copy.deepcopy(decoder.model_)
-    for _, step in model.steps:
-        if hasattr(step, "label_means"):
-            step.label_means = {**(step.label_means or {}), **label_means}
-        if getattr(step, "domains_", None) is None or same:
-            continue
-        names = domain_codes(Frame.of(matrices, ("frequency", "channel", "channel2")), step.domain)[
-            0
-        ]
-        shared = [str(name) for name in names if name in list(step.domains_)]
-        require(
-            same is False or not shared,
-            f"The training data also have {', '.join(shared[:5])}. Pass --same-domains if they are "
-            "the same people or sites, or --new-domains if only the names are.",
-        )
-        step.domains_ = np.array([f"{name} in training" for name in step.domains_])
+    model = _for_new_items(decoder.model_, matrices, label_means, same)
     features = at_hand(model[:-1].transform(at_hand(matrices)))
     predictions = model[-1].predict(features).compute()
     table["prediction"] = predictions
@@ -121,3 +108,24 @@ def prediction_table(
         table = table.join(model[-1].predict_proba(features).to_pandas().add_prefix("probability_"))
     table["status"] = [Status(code).name.lower() for code in predictions["status"].to_numpy()]
     return table
+
+
+def _for_new_items(
+    fitted: Pipeline, matrices: xr.DataArray, label_means: Mapping[str, float], same: bool | None
+) -> Pipeline:
+    """A copy that knows the label means, and takes no new domain for a training one unasked."""
+    model, frame = copy.deepcopy(fitted), Frame.of(matrices, ("frequency", "channel", "channel2"))
+    for step in steps_of(model):
+        if hasattr(step, "label_means"):
+            step.label_means = {**(step.label_means or {}), **label_means}
+        if getattr(step, "domains_", None) is None or same:
+            continue
+        names, _ = domain_codes(frame, step.domain)
+        shared = [str(name) for name in names if name in list(step.domains_)]
+        require(
+            same is False or not shared,
+            f"The training data also have {', '.join(shared[:5])}. Pass --same-domains if they are "
+            "the same people or sites, or --new-domains if only the names are.",
+        )
+        step.domains_ = np.array([f"{name} in training" for name in step.domains_])
+    return model

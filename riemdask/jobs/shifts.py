@@ -4,19 +4,18 @@ Collas, Breloy, Ren, Ginolhac and Ovarlez (2023). Each is classified by its near
 """
 
 import warnings
-from collections.abc import Callable, Iterator
 from functools import partial
 from pathlib import Path
 from typing import Any, Literal
 
 import numpy as np
-import scipy.linalg
 import xarray as xr
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import FunctionTransformer
 
 from riemdask.arrays import AnyArray, Array
 from riemdask.datasets.breizhcrops import REGIONS, open_breizhcrops
+from riemdask.datasets.changes import SIZES, changes_of
 from riemdask.datasets.parcels import simulate_parcels
 from riemdask.engine.execution import progress
 from riemdask.engine.reduction import uniform
@@ -32,8 +31,7 @@ from riemdask.plot.curves import plot_shifts
 from riemdask.plot.maps import save_figure
 from riemdask.storage.atomic import staged
 
-SIZES = np.geomspace(5e-4, 5e-2, 10)
-_PER_CLASS, _SHIFT_NORM = 1000, 5
+_PER_CLASS = 1000
 _CHUNK = 4096
 
 
@@ -51,15 +49,6 @@ def _classifiers(ncmsg: NCMSG) -> dict[str, Any]:
         "NC-MSG, KL": (ncmsg, "kl"),
     }
     return {name: make_pipeline(a, NearestCentroid(b)) for name, (a, b) in pairs.items()}
-
-
-def _changes(size: int, seed: int) -> Iterator[Callable[[AnyArray], AnyArray]]:
-    """x ↦ x + tμ for each size t, with ‖μ‖ = 5; then x ↦ expm(tK)ᵀx, with K skew-symmetric."""
-    random = np.random.default_rng(seed)
-    direction, normal = random.standard_normal((size, 1)), random.standard_normal((size, size))
-    direction *= _SHIFT_NORM / np.linalg.norm(direction)
-    yield from (partial(np.add, t * direction) for t in SIZES)
-    yield from (partial(np.matmul, scipy.linalg.expm(t * (normal - normal.T) / 2).T) for t in SIZES)
 
 
 def shift_accuracies(
@@ -84,7 +73,7 @@ def shift_accuracies(
         model.fit(x, labels[drawn])
     tested, truth = test.chunk(item=_CHUNK).data.persist() - centre, test["label"].to_numpy()
     scores: list[list[Array]] = []
-    changes = list(_changes(len(centre), seed))
+    changes = list(changes_of(len(centre), seed))
     with (
         warnings.catch_warnings(action="ignore", category=BadItemsWarning),
         progress(len(changes), "testing") as bar,

@@ -1,7 +1,6 @@
 """Remove the shift between subjects, sites, years or regions, without labels."""
 
 import copy
-import math
 from dataclasses import replace
 from functools import partial
 from typing import Any, Self
@@ -16,11 +15,11 @@ from riemdask.engine.frame import Frame
 from riemdask.features.base import OnSpace, Transformer, require
 from riemdask.geometry.space import Point, Space, as_features, from_features
 from riemdask.geometry.spd import PositiveDefinite
-from riemdask.learn.domains import Domain, domain_names
+from riemdask.learn.domains import Domain, domain_names, domains_and_bands
 from riemdask.learn.rotation import Rotating
 from riemdask.points import map_parts, parts_of, stack
 from riemdask.stats.centres import TOLERANCE, Centre, group_centres
-from riemdask.stats.screening import encode, screen
+from riemdask.stats.screening import screen
 from riemdask.status import Status
 
 _ROTATIONS = ("paired", "unpaired")
@@ -122,15 +121,10 @@ class Align(OnSpace, Transformer):
 
     def check_targets(self, X: AnyArray, y: Any) -> None:
         """Raise if the targets differ only between the domains, which aligning would erase."""
-        frame = self.frame(X)
-        if (
-            y is None
-            or not self.domain
-            or self.method == "zscore"
-            or np.shape(y) != frame.shape[:1]
-        ):
+        frame, has_domains = self.frame(X), self.domain and self.method != "zscore"
+        if y is None or not has_domains or np.shape(y) != frame.shape[:1]:
             return
-        names = domain_names(frame, self.domain).reshape(len(y), -1)[:, 0]
+        names = domain_names(frame, self.domain or ()).reshape(len(y), -1)[:, 0]
         spread = pd.Series(np.asarray(y)).groupby(names).agg(["nunique", "size"])
         require(
             len(spread) < 2 or spread["nunique"].max() > 1 or spread["size"].max() < 2,
@@ -237,26 +231,9 @@ class Align(OnSpace, Transformer):
         return {dim: frame.channels if "channel" in dim else None for dim in frame.dims}
 
     def _groups(self, frame: Frame, domains: Any) -> tuple[Array | None, list[Any], Array | None]:
-        """The domains' names, the frequencies, and each item's group: domain, then frequency."""
         if domains is None and self.domain is not None:
-            domains = self.domain
-            domains = domains if isinstance(domains, str) else domain_names(frame, domains)
-        bands: list[Any] = [None]
-        within: Any = 0
-        if frame.labelled is not None and "frequency" in frame.item_dims:
-            frequencies = frame.labelled["frequency"]
-            bands = frequencies.to_numpy().tolist()
-            within = frame.per_item(frequencies.copy(data=np.arange(len(bands))), "frequencies")
-            if np.shape(domains) == frame.shape[:1] and not hasattr(domains, "dims"):
-                domains = type(frequencies)(domains, dims=frame.item_dims[:1])
-        elif len(frame.shape) > 1 and np.shape(domains) == frame.shape[:1] and not frame.item_dims:
-            bands = list(range(math.prod(frame.shape[1:])))
-            within = np.reshape(bands, frame.shape[1:])
-            domains = np.repeat(domains, len(bands)).reshape(frame.shape)
-        if domains is None:
-            return None, bands, within if np.ndim(within) else None
-        names, codes = encode(frame.per_item(domains, "domains"), "domains")
-        return names, bands, codes * len(bands) + within
+            domains = domain_names(frame, self.domain)
+        return domains_and_bands(frame, domains)
 
     def _stored(self, names: Array | None, bands: list[Any]) -> dict[int, int]:
         """For each group that the fit has seen, the place of its statistics."""

@@ -1,11 +1,13 @@
 """The subjects, sessions or sites that items belong to."""
 
+import math
 from collections.abc import Mapping, Sequence
 from typing import Any
 
 import numpy as np
+import xarray as xr
 
-from riemdask.arrays import Array
+from riemdask.arrays import Array, as_list
 from riemdask.engine.frame import Frame
 from riemdask.features.base import require
 from riemdask.stats.screening import encode
@@ -17,7 +19,7 @@ type Domain = str | Sequence[str] | None
 
 def domain_names(frame: Frame, domain: str | Sequence[str]) -> Array:
     """The name of each item's domain, such as "sub-01/2" for a subject and a session."""
-    first, *others = [domain] if isinstance(domain, str) else domain
+    first, *others = as_list(domain)
     names = frame.per_item(first, "domains")
     for other in others:
         names = names.astype(str) + "/" + frame.per_item(other, "domains").astype(str)
@@ -49,3 +51,23 @@ def known_means(names: Sequence[Any], *tables: Mapping[Any, float] | None) -> Ar
             f"label_means={{{name!r}: ...}} (--label-mean on the command line).",
         )
     return means
+
+
+def domains_and_bands(frame: Frame, domains: Any) -> tuple[Array | None, list[Any], Array | None]:
+    """The domains' names, the frequencies, and each item's group: domain, then frequency."""
+    bands: list[Any] = [None]
+    within: Any = 0
+    if frame.labelled is not None and "frequency" in frame.item_dims:
+        frequencies = frame.labelled["frequency"]
+        bands = frequencies.to_numpy().tolist()
+        within = frame.per_item(frequencies.copy(data=np.arange(len(bands))), "frequencies")
+        if np.shape(domains) == frame.shape[:1] and not hasattr(domains, "dims"):
+            domains = xr.DataArray(domains, dims=frame.item_dims[:1])
+    elif len(frame.shape) > 1 and np.shape(domains) == frame.shape[:1] and not frame.item_dims:
+        bands = list(range(math.prod(frame.shape[1:])))
+        within = np.reshape(bands, frame.shape[1:])
+        domains = np.repeat(domains, len(bands)).reshape(frame.shape)
+    if domains is None:
+        return None, bands, within if np.ndim(within) else None
+    names, codes = encode(frame.per_item(domains, "domains"), "domains")
+    return names, bands, codes * len(bands) + within

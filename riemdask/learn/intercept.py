@@ -2,14 +2,12 @@
 
 import copy
 from collections.abc import Mapping
-from dataclasses import replace
 from typing import Any, Self
 
 import numpy as np
 
 from riemdask.arrays import AnyArray, Array
 from riemdask.engine.block import Block
-from riemdask.engine.collection import Collection
 from riemdask.learn.domains import Domain, domain_codes, known_means, means_by_domain
 from riemdask.learn.ridge import Penalty, Ridge
 from riemdask.stats.screening import measurements
@@ -64,9 +62,5 @@ def penalty_within_domains(block: Block, targets: Array) -> float:
     vectors, codes = block.values.copy(), block.columns["group"]
     for code in np.unique(codes):
         vectors[codes == code] -= vectors[codes == code].mean(axis=0)
-    columns = {"target": targets - means_by_domain(targets, codes)[codes]}
-    ridge = Ridge(standardize=False)
-    ridge._fit(
-        Collection(replace(block, values=vectors, columns=columns), (len(block),)), vectors.shape[1]
-    )
-    return ridge.penalty_
+    departures = targets - means_by_domain(targets, codes)[codes]
+    return Ridge(standardize=False).fit(vectors, departures).penalty_

@@ -1,6 +1,7 @@
 """Cross-validation that keeps neighbours on one side of each split."""
 
 import warnings
+from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
@@ -9,6 +10,7 @@ from sklearn.base import clone
 from sklearn.model_selection import StratifiedGroupKFold
 
 from riemdask.arrays import Array
+from riemdask.engine.execution import progress
 from riemdask.errors import BadItemsWarning, InputError
 from riemdask.stats.blocks import BLOCKS, spatial_blocks
 
@@ -26,7 +28,6 @@ def held_out_predictions(model: Any, samples: xr.DataArray, folds: int = 5) -> A
     folds = min(folds, len(np.unique(groups)))
     if folds < 2:
         raise InputError("all samples are in one group")
-    predictions = []
     with warnings.catch_warnings():
         warnings.simplefilter("ignore", BadItemsWarning)
         warnings.filterwarnings("ignore", "The least populated class")
@@ -34,9 +35,17 @@ def held_out_predictions(model: Any, samples: xr.DataArray, folds: int = 5) -> A
             splits = list(StratifiedGroupKFold(folds).split(labels, labels, groups))
         except ValueError:
             raise InputError(f"no class has {folds} samples") from None
+        return predict_splits(model, samples, labels, splits, "cross-validating")
+
+
+def predict_splits(
+    model: Any, items: Any, truth: Array, splits: Sequence[tuple[Array, Array]], description: str
+) -> Array:
+    """Each item's prediction by a copy of the model, fitted in the split that tests it."""
+    splits, predictions = [(train, test) for train, test in splits if len(test)], []
+    with progress(len(splits), description) as bar:
         for train, test in splits:
-            if len(test):
-                fitted = clone(model).fit(samples[train], labels[train])
-                predictions.append(np.asarray(fitted.predict(samples[test])))
-    order = np.argsort(np.concatenate([test for _, test in splits]))
-    return np.concatenate(predictions)[order]
+            fitted = clone(model).fit(items[train], truth[train])
+            predictions.append(np.asarray(fitted.predict(items[test])))
+            bar.update()
+    return np.concatenate(predictions)[np.argsort(np.concatenate([test for _, test in splits]))]

@@ -1,6 +1,5 @@
 """A cohort's matrices as zarr: an array per recording, and an index that is written last."""
 
-import hashlib
 import json
 import math
 import uuid
@@ -23,22 +22,18 @@ from riemdask.arrays import Array
 from riemdask.engine import execution
 from riemdask.errors import InputError
 from riemdask.features.base import require
+from riemdask.meeg.cohort_parts import Part, check_trees, describe_part, without_older
 from riemdask.meeg.filterbank import FilterBank
-from riemdask.meeg.listing import bids_root
 from riemdask.meeg.recordings import Recordings, item_coords
-from riemdask.meeg.signal import Picked
 from riemdask.meeg.spectral import Spectral
 from riemdask.meeg.subjects import unmixed
 from riemdask.storage.atomic import Location, exclusive, file_system, redacted
-from riemdask.storage.stamps import digest, stamp
 
 FORMAT = 1
 FORMAT_KEY = "riemdask_cohort_format"
 _CHUNK_BYTES = 2**25
 _AMOUNTS = ("samples", "seconds")
 _SAME = ("recipe", "kinds", "bands")
-
-type _Part = dict[str, Any]
 
 
 def write_cohort(
@@ -61,14 +56,17 @@ def write_cohort(
         Start the cohort afresh, with other settings for instance.
     """
     estimator = estimator or FilterBank()
+    require(
+        isinstance(recordings, Recordings) and isinstance(estimator, Spectral),
+        "Pass what open_recordings returns, with a FilterBank or a CrossSpectra.",
+    )
     with exclusive(path):
         root = _root(path, "a")
         kept = [] if overwrite else root.attrs.get("parts", [])
         if kept:
             recordings = _with_stored_channels(recordings, list(root.attrs["kinds"]))
-        recordings = recordings[
-            np.concatenate([places for _, places, _ in recordings.by_recording()])
-        ]
+        by_recording = [places for _, places, _ in recordings.by_recording()]
+        recordings = recordings[np.concatenate(by_recording)]
         matrices = estimator.transform(recordings)
         index = {
             "recipe": json.loads(json.dumps(matrices.attrs["recipe"])),
@@ -90,8 +88,8 @@ def write_cohort(
             **{k: matrices[k] for k in _AMOUNTS if k in matrices.coords}
         )
         for picked, places, spans in recordings.by_recording():
-            parts.append(part := _describe(picked, table.iloc[places], spans, index))
-            kept = _without(kept, part, picked.recording.name)
+            parts.append(part := describe_part(picked, table.iloc[places], spans, index))
+            kept = without_older(kept, part, picked.recording.name)
             if part["key"] not in root or "status" not in root[part["key"]].attrs:
                 wanted[places] = True
                 new.append(part)
@@ -100,7 +98,7 @@ def write_cohort(
             "Only some of the cohort's recordings would have a site. Give all BIDS trees together, "
             "or the sites of all recordings in a pattern or a table.",
         )
-        _check_trees(kept, parts)
+        check_trees(kept, parts)
         if new:
             _compute(estimator.transform(recordings[wanted]), new, root)
         for part in parts:
@@ -139,73 +137,7 @@ def _root(path: Location, mode: Any) -> Any:
     return root
 
 
-def _describe(picked: Picked, items: pd.DataFrame, spans: Array, index: Any) -> _Part:
-    """`key` changes with the matrices, `origin` with the path, and `content` with the recording."""
-    recording = picked.recording
-    tree = bids_root(Path(recording.name)) if recording.files else None
-    if recording.files:
-        paths = [path for name in recording.files for path in (Path(name), *Path(name).glob("*"))]
-        with max(paths, key=_size).open("rb") as file:
-            file.seek(_size(Path(file.name)) // 2)
-            content = hashlib.sha256(file.read(2**16)).hexdigest()[:32]
-        origin, version = digest(recording.name), stamp(recording.files)
-    else:
-        head = picked.open().read(0, min(recording.length, 1000))
-        origin = content = hashlib.sha256(head.tobytes()).hexdigest()[:32]
-        version = uuid.uuid4().hex
-    plain = items.astype(object).where(items.notna(), None)
-    return {
-        "key": digest(
-            version, index, picked.names, picked.bads, spans.tolist(), recording.stretches.tolist()
-        ),
-        "origin": origin,
-        "content": content,
-        "tree": tree and digest(tree),
-        "count": len(items),
-        "items": {
-            name: column.iloc[0] if column.nunique(dropna=False) == 1 else column.tolist()
-            for name, column in plain.items()
-        },
-    }
-
-
-def _size(path: Path) -> int:
-    return path.stat().st_size if path.is_file() else 0
-
-
-def _without(parts: list[_Part], new: _Part, name: str) -> list[_Part]:
-    """The parts but the older version of `new`, which inherits the coordinates that it lacks."""
-
-    def named(part: _Part) -> list[Any]:
-        return [part["items"].get(key) for key in ("site", "subject", "recording")]
-
-    for n, old in enumerate(parts):
-        same_place = old["origin"] == new["origin"]
-        if same_place or named(old) == named(new):
-            require(
-                same_place or old["content"] == new["content"],
-                f"The cohort has another recording of {new['items']['subject']} named like {name}. "
-                "Tell them apart by a site or a subject in the pattern, or start afresh.",
-            )
-            shared = {k: v for k, v in old["items"].items() if not isinstance(v, list)}
-            new["items"] = shared | new["items"]
-            return parts[:n] + parts[n + 1 :]
-    return parts
-
-
-def _check_trees(kept: list[_Part], added: list[_Part]) -> None:
-    """Each BIDS tree numbers its own subjects."""
-    trees = {(p["items"].get("site"), p["items"]["subject"]): p["tree"] for p in kept if p["tree"]}
-    for part in added:
-        subject = part["items"]["subject"]
-        require(
-            part["tree"] in (None, trees.get((part["items"].get("site"), subject), part["tree"])),
-            f"The cohort has a {subject} of another BIDS tree. Give all trees together, which "
-            "makes them sites; if the tree has moved, give all of it.",
-        )
-
-
-def _compute(matrices: xr.DataArray, parts: list[_Part], root: Any) -> None:
+def _compute(matrices: xr.DataArray, parts: list[Part], root: Any) -> None:
     """An array's attribute `status` says that it is whole."""
     starts = np.cumsum([0, *(part["count"] for part in parts)])
     status, arrays, arrived = np.zeros(len(matrices), int), dict[int, Any](), Counter[int]()
@@ -215,7 +147,7 @@ def _compute(matrices: xr.DataArray, parts: list[_Part], root: Any) -> None:
         n = int(np.searchsorted(starts, window[0].start, "right")) - 1
         count = parts[n]["count"]
         if n not in arrays:
-            rows = min(count, max(1, _CHUNK_BYTES // (math.prod(shape) * matrices.dtype.itemsize)))
+            rows = min(count, _rows_per_chunk(shape, matrices.dtype))
             options = {"chunks": (rows, *shape), "dtype": matrices.dtype, "compressors": None}
             arrays[n] = root.create_array(
                 parts[n]["key"], shape=(count, *shape), overwrite=True, **options
@@ -233,6 +165,10 @@ def _compute(matrices: xr.DataArray, parts: list[_Part], root: Any) -> None:
     )
 
 
+def _rows_per_chunk(shape: tuple[int, ...], dtype: Any) -> int:
+    return max(1, _CHUNK_BYTES // (math.prod(shape) * np.dtype(dtype).itemsize))
+
+
 def open_cohort(path: Location) -> xr.DataArray:
     """What `write_cohort` stored, as a lazy (item, frequency, channel, channel2)."""
     index: Mapping[str, Any] = _root(path, "r").attrs.asdict()
@@ -240,7 +176,7 @@ def open_cohort(path: Location) -> xr.DataArray:
     location = str(path) if "://" in str(path) else str(Path(path).absolute())
     channels = list(index["kinds"])
     shape = len(index["bands"]["frequency"]), len(channels), len(channels)
-    rows = max(1, _CHUNK_BYTES // (math.prod(shape) * np.dtype(index["dtype"]).itemsize))
+    rows = _rows_per_chunk(shape, index["dtype"])
     name, graph, sizes = f"cohort-{uuid.uuid4().hex}", dict[Any, Any](), []
     for part in index["parts"]:
         for first in range(0, part["count"], rows):

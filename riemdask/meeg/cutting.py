@@ -18,6 +18,9 @@ def windows_of(
     rate = recording.rate
     wholes = recording.stretches if recording.epoch else np.array([[0, recording.length]])
     size, end = round(seconds * rate), np.diff(wholes).min(initial=recording.length)
+    require(
+        size > 0, f"A window of {seconds:g} s holds no sample of {recording.name}. Lengthen it."
+    )
     end = end if stop is None else min(end, round(stop * rate))
     offsets = np.rint(np.arange(start, end / rate, step or seconds) * rate).astype(int)
     offsets = offsets[offsets + size <= end]

@@ -14,7 +14,7 @@ from sklearn.utils.validation import check_is_fitted
 from riemdask.arrays import Array
 from riemdask.engine.scratch import at_hand
 from riemdask.features.base import require
-from riemdask.meeg.evaluation import labelled
+from riemdask.meeg.evaluation import with_targets
 from riemdask.meeg.filterbank import FilterBank
 from riemdask.meeg.recordings import Recordings
 from riemdask.meeg.spectra import CrossSpectra
@@ -43,7 +43,7 @@ class Decoder(BaseEstimator):
             "recipe" in getattr(X, "attrs", {}),
             "Pass the matrices as FilterBank or open_cohort gives them, with their attributes.",
         )
-        self.model_ = clone(self.model).fit(*labelled(X, self.target if y is None else y))
+        self.model_ = clone(self.model).fit(*with_targets(X, self.target if y is None else y))
         self.channels_ = X["channel"].to_numpy().tolist()
         self.recipe_ = json.loads(json.dumps(X.attrs["recipe"]))
         return self
@@ -100,7 +100,7 @@ class Decoder(BaseEstimator):
 
     def score(self, X: Recordings | xr.DataArray, y: Any = None) -> float:
         """The model's own score, accuracy or R², on the items whose target is known."""
-        known = labelled(self._for_passes(X), self.target if y is None else y)
+        known = with_targets(self._for_passes(X), self.target if y is None else y)
         return float(self.model_.score(*known))
 
     def _for_passes(self, X: Recordings | xr.DataArray) -> xr.DataArray:

@@ -10,10 +10,9 @@ import pandas as pd
 import xarray as xr
 from sklearn.base import clone, is_classifier
 from sklearn.model_selection import GroupKFold
-from sklearn.pipeline import Pipeline
+from sklearn.pipeline import Pipeline, make_pipeline
 
-from riemdask.arrays import Array
-from riemdask.engine.execution import progress
+from riemdask.arrays import Array, as_list
 from riemdask.engine.scratch import at_hand
 from riemdask.errors import InputError
 from riemdask.features.base import require
@@ -21,6 +20,7 @@ from riemdask.features.rank import ReduceRank
 from riemdask.features.spatial import LogDiagonal
 from riemdask.features.tangent import TangentSpace
 from riemdask.learn.align import Align
+from riemdask.learn.validation import predict_splits
 from riemdask.meeg.subjects import coordinate_name
 from riemdask.status import Tally
 from riemdask.storage.cells import are_blank
@@ -77,7 +77,7 @@ def coordinate(matrices: xr.DataArray, title: str) -> Array:
     return matrices[name].to_numpy()
 
 
-def labelled(matrices: xr.DataArray, target: Any) -> tuple[xr.DataArray, Array]:
+def with_targets(matrices: xr.DataArray, target: Any) -> tuple[xr.DataArray, Array]:
     """The items whose target is known, and their targets."""
     values = coordinate(matrices, target) if isinstance(target, str) else np.asarray(target)
     require(values.shape == matrices.shape[:1], "Give one target per item.")
@@ -119,11 +119,12 @@ def evaluate(
     """
     require(not hasattr(matrices, "picked"), "Pass FilterBank().transform(recordings).")
     require(isinstance(matrices, xr.DataArray), "Give the matrices coordinates with as_items.")
-    matrices, truth = labelled(matrices, target)
+    matrices, truth = with_targets(matrices, target)
     steps = [step for _, step in model.steps] if isinstance(model, Pipeline) else [model]
-    groups = _groups(matrices, [leave_out] if isinstance(leave_out, str) else leave_out)
+    require(hasattr(steps[-1], "predict"), "End the model with a classifier or a regressor.")
+    groups = _groups(matrices, as_list(leave_out))
     count = len(np.unique(groups))
-    require(folds is None or 2 <= folds <= count, f"Ask for 2 to {count} folds.")
+    require(folds in (None, *range(2, count + 1)), f"Ask for 2 to {count} folds.")
     if isinstance(steps[0], ReduceRank):
         matrices = clone(steps.pop(0)).fit_transform(matrices)
     matrices = at_hand(matrices)
@@ -177,12 +178,4 @@ def _held_out(
         items = at_hand(clone(first).fit_transform(items))
     else:
         rest = list(steps)
-    predictions = []
-    with progress(len(splits), name) as bar:
-        for train, test in splits:
-            model = Pipeline([(str(n), clone(step)) for n, step in enumerate(rest)])
-            predictions.append(
-                np.asarray(model.fit(items[train], truth[train]).predict(items[test]))
-            )
-            bar.update()
-    return np.concatenate(predictions)[np.argsort(np.concatenate([test for _, test in splits]))]
+    return predict_splits(make_pipeline(*rest), items, truth, splits, name)

@@ -14,7 +14,7 @@ import pandas as pd
 import xarray as xr
 from dask.task_spec import Task
 
-from riemdask.arrays import Array
+from riemdask.arrays import Array, as_list
 from riemdask.engine.blas import one_blas_thread
 from riemdask.engine.block import Block
 from riemdask.engine.collection import Collection
@@ -132,6 +132,7 @@ class Recordings:
             0 < seconds < math.inf and 0 < (step or seconds) < math.inf and 0 <= start < math.inf,
             "The length and the step of windows must be positive seconds, and start not negative.",
         )
+        require(math.isfinite(stop or 0), "stop must be a number of seconds, or None for the end.")
         total = sum(one.recording.length / one.recording.rate for one in self.picked)
         require(total / (step or seconds) <= MAX_ITEMS, f"Cut at most {MAX_ITEMS:,} windows.")
         settings: dict[str, Any] = {"seconds": seconds, "step": step, "start": start, "stop": stop}
@@ -151,8 +152,9 @@ class Recordings:
         `events` are annotations or trigger codes, all annotations by default; a dictionary renames
         them. The coordinate `label` holds the event. `keep_rejected` is as in `windows`.
         """
-        listed: Any = [events] if np.isscalar(events) else () if events is None else events
-        names = {str(e): str(listed[e] if isinstance(listed, Mapping) else e) for e in listed}
+        named = events if isinstance(events, Mapping) else {e: e for e in as_list(events)}
+        names = {str(event): str(name) for event, name in named.items()}
+        require(math.isfinite((start or 0) + (stop or 0)), "Give the start and stop in seconds.")
         recipe = {"trials": {"events": names or None, "start": start, "stop": stop}}
         return self._cut(
             trials_of(self._whole(), names, start, stop), recipe, "trial", keep_rejected

@@ -4,7 +4,6 @@ from typing import Any
 
 import numpy as np
 import xarray as xr
-from sklearn.pipeline import Pipeline
 
 from riemdask.errors import InputError
 from riemdask.features.base import require
@@ -12,6 +11,7 @@ from riemdask.features.rank import ReduceRank
 from riemdask.features.spatial import SpatialFilters
 from riemdask.geometry.spd import power
 from riemdask.learn.align import Align
+from riemdask.learn.pipelines import steps_of
 from riemdask.meeg.decoder import Decoder
 
 
@@ -20,8 +20,7 @@ def patterns(model: Any) -> xr.DataArray:
 
     They are carried back through `ReduceRank`, and through `Align` as the mean over the domains.
     """
-    model = model.model_ if isinstance(model, Decoder) else model
-    steps = [step for _, step in model.steps] if isinstance(model, Pipeline) else [model]
+    steps = list(steps_of(model.model_ if isinstance(model, Decoder) else model))
     filters = next((step for step in steps if isinstance(step, SpatialFilters)), None)
     if filters is None or not hasattr(filters, "patterns_"):
         raise InputError("The model has no fitted CSP or SPoC. Train it with one of those.")

@@ -10,6 +10,7 @@ from matplotlib.figure import Figure
 from matplotlib.patches import Patch
 
 from riemdask.arrays import Array
+from riemdask.errors import InputError
 from riemdask.imagery.cogs import class_colours
 from riemdask.imagery.grid import grid_of
 from riemdask.imagery.map_files import open_map
@@ -28,6 +29,8 @@ def save_figure(figure: Figure, path: Location, overwrite: bool) -> None:
 def plot_map(result: xr.Dataset | Location) -> Figure:
     """A quick look at a map or its file: the classes beside the confidence, north up."""
     result = result if isinstance(result, xr.Dataset) else open_map(result)
+    if "confidence" not in result or "classes" not in result["label"].attrs:
+        raise InputError("The map lacks class names or confidence. Pass one that riemdask made.")
     grid, classes = grid_of(result["label"]).transform, result["label"].attrs["classes"]
     step = math.ceil(max(result["label"].shape) / _LARGEST_SIDE)
     down, right = (

@@ -17,8 +17,11 @@ _COLOURS = {"aligned": "C0", "model": "C0", "not aligned": "C1", "dummy": "0.6"}
 
 def plot_evaluation(evaluation: Evaluation) -> Figure:
     """Each group's score beside the baselines; for a number, also prediction against truth."""
-    metric = "accuracy" if evaluation.classifies else "mae"
-    table = evaluation.scores[metric].unstack()[evaluation.contenders]
+    require(
+        isinstance(evaluation, Evaluation),
+        "Pass what meeg.evaluate returns. For connectivity, use plot_connectivity_scores.",
+    )
+    table = evaluation.scores[evaluation.main_score].unstack()[evaluation.contenders]
     pooled, table = table.loc[ALL], table.drop(index=ALL)
     if len(table) > _MOST_NAMED:
         table = table.sort_values(evaluation.contenders[0])

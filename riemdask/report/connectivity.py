@@ -43,10 +43,7 @@ def _of_evaluation(evaluation: Evaluation) -> Summary:
     count, size, _ = evaluation.observed.shape
 
     def wins(baseline: str) -> str:
-        own, theirs = (
-            scores.sel(predictor=MODEL, drop=True),
-            scores.sel(predictor=baseline, drop=True),
-        )
+        own, theirs = (scores.sel(predictor=name, drop=True) for name in (MODEL, baseline))
         gains = (own - theirs).round(9)
         better = (gains.relative < 0), (gains.riemann < 0), (gains.correlation > 0)
         relative, riemann, correlation = (int(each.sum()) for each in better)
@@ -80,7 +77,7 @@ def _span(counts: pd.Series) -> str:
 
 
 def _of_selection(selection: StabilitySelection) -> Summary:
-    lasso, data = selection.lasso_, selection.table()
+    data, lasso = selection.table(), selection.lasso_
     names = data.iloc[:, :4].astype(str)
     table = pd.DataFrame(
         {

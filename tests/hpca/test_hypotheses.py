@@ -13,7 +13,7 @@ from riemdask.hpca.resampling import replicate
 
 
 def p_value(resampler):
-    (replicates,) = replicate([resampler], 125)
+    replicates = replicate(resampler, 125)
     return (1 + (replicates >= resampler.observed * (1 - 1e-9)).sum()) / (1 + resampler.count)
 
 
@@ -37,7 +37,7 @@ def test_one_coordinate_gives_the_classical_tests():
 
 def test_each_grouping_of_three_groups_is_taken_once():
     groups = Regrouping(np.random.default_rng(0).normal(size=(1, 9, 3)), (2, 3, 4), 2000, 0)
-    statistics = np.append(replicate([groups], 125)[0], groups.observed)
+    statistics = np.append(replicate(groups, 125), groups.observed)
     assert len(np.unique(statistics.round(10))) == len(statistics) == 1260
 
 
