@@ -6,13 +6,18 @@ BIN := $(VENV)/bin
 KUBERNETES := $(VENV)/kubernetes
 SUDO = $(if $(filter 0,$(shell id -u)),,sudo)
 
-.PHONY: demo test test-clusters lint docs benchmark
+.PHONY: demo test test-install test-clusters lint docs benchmark
 
 demo: $(VENV)/core.installed
 	$(BIN)/riemdask demo demo
 
 test: $(VENV)/dev.installed
 	OPENBLAS_NUM_THREADS=1 $(BIN)/python -m pytest --numprocesses 2 --dist worksteal
+
+# A wheel, a git URL and `make demo`, each in an empty environment. Needs git and python3.15.
+test-install: $(VENV)/dev.installed
+	OPENBLAS_NUM_THREADS=1 $(BIN)/python -m pytest --numprocesses 2 --dist loadfile \
+		$(wildcard tests/install/test_*.py)
 
 # Real SLURM, Kubernetes API and Dask Gateway servers, on loopback. Needs Debian and micromamba.
 test-clusters: $(VENV)/clusters.installed $(KUBERNETES)/bin/kube-apiserver /usr/sbin/slurmctld

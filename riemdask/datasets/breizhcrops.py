@@ -112,7 +112,7 @@ def _index(path: Path, classes: dict[str, str]) -> pd.DataFrame:
 
 
 def _datasets(path: Path, keys: Sequence[str], width: int) -> Iterator[Array]:
-    h5py = needed("h5py", "HDF5 files", "breizhcrops")
+    h5py = needed("h5py", "HDF5 files")
     key = "its header"
     try:
         with h5py.File(path, "r") as file:

@@ -11,7 +11,7 @@ from typing import Any, Literal, get_args
 
 import dask
 
-from riemdask.errors import InputError
+from riemdask.errors import InputError, needed
 
 Jobqueue = Literal["slurm", "pbs", "sge", "lsf", "oar", "moab", "htcondor"]
 JobOptions = dict[str, str | int]
@@ -107,12 +107,7 @@ def _check_options(name: str, options: JobOptions) -> None:
 def _cluster_class(name: str) -> Any:
     if name not in (names := get_args(Jobqueue)):
         raise InputError(f"{name!r} is no batch system. Choose among {', '.join(names)}.")
-    try:
-        import cryptography  # noqa: F401  (Dask makes the certificate with it.)
-        import dask_jobqueue
-    except ModuleNotFoundError as error:
-        raise InputError(
-            f"Batch systems need {error.name}. In riemdask's folder, run: pip install '.[jobqueue]'"
-        ) from error
+    dask_jobqueue = needed("dask_jobqueue", "Batch systems")
+    needed("cryptography", "The certificates of batch jobs")
     classes = {key.lower(): value for key, value in vars(dask_jobqueue).items()}
     return classes[f"{name}cluster"]

@@ -16,7 +16,7 @@ from riemdask.errors import InputError
 from riemdask.imagery.grid import grid_coords
 from riemdask.imagery.maps import FORMAT
 from riemdask.imagery.scenes import opened
-from riemdask.storage.atomic import Location, is_zarr, redacted
+from riemdask.storage.atomic import Location, file_system, is_zarr, redacted
 
 _TILE = 2048
 
@@ -40,6 +40,7 @@ def _open_zarr(location: str) -> xr.Dataset:
         "mask_and_scale": False,
         "decode_coords": "all",
     }
+    file_system(location)  # Names the library that a remote store lacks.
     try:
         result: xr.Dataset = xr.open_zarr(location, chunks=None, **options)
     except (OSError, ValueError, KeyError) as error:

@@ -4,7 +4,6 @@ import hashlib
 from importlib.metadata import version
 from pathlib import Path
 
-import fsspec
 import xarray as xr
 
 from riemdask.imagery.maps import TIFFS, MapTally, check_map_name, with_provenance, write_map
@@ -14,7 +13,7 @@ from riemdask.imagery.source import paths_of
 from riemdask.imagery.stores import write_cube
 from riemdask.jobs.settings import Mapping
 from riemdask.plot.maps import plot_map, save_figure
-from riemdask.storage.atomic import redacted
+from riemdask.storage.atomic import open_file, redacted
 from riemdask.storage.models import load_model
 from riemdask.storage.outputs import PICTURES, check_distinct, check_outputs, check_suffix
 from riemdask.storage.stamps import digest, stamp
@@ -51,7 +50,7 @@ def make_map(
     """Classify, smooth and write, resuming if it can. Says what was written."""
     check_distinct([output, *settings.extras.values()], [model, *paths_of(cube)])
     check_outputs(settings.extras.values(), overwrite)
-    with fsspec.open(model) as file:
+    with open_file(model) as file:
         checksum = hashlib.file_digest(file, "sha256").hexdigest()
     wanted = bool(settings.smooth or settings.probabilities)
     result = predict_map(load_model(model), cube, zones=settings.zones, probabilities=wanted)

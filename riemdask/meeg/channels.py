@@ -37,17 +37,20 @@ def _standard_names() -> dict[str, str]:
     return {name.casefold(): name for name in standard_montage().ch_names}
 
 
+def _bare(name: str) -> str:
+    return _SERIAL.sub(r"\1", _DECORATION.sub("", name.strip())) or name
+
+
 @functools.cache
 def plain_name(name: str) -> str:
     """ "EEG FP1-REF" and "Fp1." are both "Fp1"."""
-    bare = _SERIAL.sub(r"\1", _DECORATION.sub("", name.strip())) or name
-    return _standard_names().get(bare.casefold(), bare)
+    return _standard_names().get(_bare(name).casefold(), _bare(name))
 
 
 @functools.cache
 def channel_key(name: str) -> str:
     """What all names of a sensor share: T3 is the older name of T7."""
-    key = plain_name(name).casefold().replace(" ", "")
+    key = _bare(name).casefold().replace(" ", "")
     return _RENAMED.get(key, key)
 
 

@@ -53,8 +53,14 @@ def load(source: Any) -> Any:
             bids = needed("mne_bids")
             path = bids.get_bids_path_from_fname(source, check=False)
             return bids.read_raw_bids(path.update(root=bids_root(source)), verbose="error")
+        if source.suffix.lower() == ".mff":
+            needed("mffpy", "EGI recordings")
         try:
             return mne.io.read_raw(source)
+        except NotImplementedError:
+            if source.suffix.lower() == ".set":
+                needed("pymatreader", "EEGLAB files in MATLAB's format 7.3")
+            raise
         except TypeError, ValueError:
             # Neither format says in its name whether it is cut into epochs.
             if source.suffix.lower() == ".set":

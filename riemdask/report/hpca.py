@@ -3,6 +3,7 @@
 import math
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
+from importlib.util import find_spec
 from typing import Any
 
 import pandas as pd
@@ -119,7 +120,7 @@ class HybridReport:
                 curves = figures.plot_hpca_shifts(model, regions, average=True)
                 yield "The same, averaged over the segments", curves
             yield "Components, with their shares of variance", figures.plot_hpca_components(model)
-            if hasattr(model, "electrodes_"):
+            if hasattr(model, "electrodes_") and find_spec("mne"):  # MNE draws the head.
                 names = electrodes(model)
                 if len(names) > 3 and all(map(is_standard, names)):
                     yield "Regional components on the scalp", plot_hpca_scalp(model)

@@ -16,7 +16,7 @@ import filelock
 import fsspec
 from fsspec.implementations.local import LocalFileSystem
 
-from riemdask.errors import InputError
+from riemdask.errors import InputError, needed
 
 type Location = str | os.PathLike[str]
 
@@ -40,12 +40,17 @@ def file_system(location: Location) -> tuple[Any, str]:
     try:
         files, path = fsspec.url_to_fs(location)
     except (ImportError, ValueError) as error:
-        raise InputError(
-            f"Cannot reach {redacted(location)}: {error}. For s3://, run pip install '.[s3]' in "
-            "riemdask's folder."
-        ) from None
+        if (library := getattr(error.__cause__, "name", None)) in ("s3fs", "gcsfs", "adlfs"):
+            needed(library, f"Addresses such as {redacted(location)}")
+        raise InputError(f"Cannot reach {redacted(location)}: {error}.") from None
     files.invalidate_cache()
     return files, path
+
+
+def open_file(location: Location, compression: str | None = None) -> Any:
+    """A context in which to read a local or remote file as bytes."""
+    file_system(location)
+    return fsspec.open(location, "rb", compression=compression, expand=False)
 
 
 def check_writable(target: Location, overwrite: bool) -> None:

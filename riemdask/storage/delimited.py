@@ -7,13 +7,12 @@ from contextlib import suppress
 from typing import Any
 
 import charset_normalizer
-import fsspec
 import pandas as pd
 import pyarrow
 import pyarrow.csv
 
 from riemdask.errors import InputError
-from riemdask.storage.atomic import Location, redacted
+from riemdask.storage.atomic import Location, open_file, redacted
 from riemdask.storage.cells import column_key
 
 MAX_BYTES = 4 * 2**30
@@ -50,7 +49,7 @@ def read_delimited(location: Location, columns: Sequence[str]) -> tuple[pd.DataF
 
 def read_utf8(location: Location, name: str) -> bytes:
     """A text file, compressed or not, in UTF-8."""
-    with fsspec.open(location, "rb", compression="infer", expand=False) as file:
+    with open_file(location, "infer") as file:
         content = file.read(MAX_BYTES + 1)
     if len(content) > MAX_BYTES:
         raise InputError(f"{name} is larger than {MAX_BYTES >> 30} GiB. Save it as Parquet.")

@@ -6,13 +6,12 @@ import zipfile
 from collections.abc import Iterator
 from typing import Any
 
-import fsspec
 import numpy as np
 import scipy.io
 import scipy.sparse
 
 from riemdask.errors import InputError, needed
-from riemdask.storage.atomic import Location, redacted
+from riemdask.storage.atomic import Location, open_file, redacted
 from riemdask.storage.grids import read_grid
 
 SUFFIXES = re.compile(r"\.(mat|np[yz]|(csv|tsv|txt|dat|1d)(\.(gz|bz2|xz))?)$", re.IGNORECASE)
@@ -27,7 +26,7 @@ def read_array(location: Location, key: str | None = None) -> Any:
     name = redacted(location)
     if (reader := _READERS.get(name[-4:].lower())) is None:
         return read_grid(location)
-    with fsspec.open(location, "rb", expand=False) as file:
+    with open_file(location) as file:
         try:
             found = {title: v for title, v in reader(file, name) if _holds_matrices(v)}
         except InputError:

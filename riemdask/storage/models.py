@@ -8,7 +8,6 @@ from collections.abc import Sequence
 from importlib.metadata import version
 from typing import Any
 
-import fsspec
 import numpy as np
 import xarray as xr
 from sklearn.base import BaseEstimator
@@ -17,7 +16,7 @@ from sklearn.utils.validation import check_is_fitted
 
 from riemdask.arrays import Array
 from riemdask.errors import InputError
-from riemdask.storage.atomic import Location, redacted, staged
+from riemdask.storage.atomic import Location, open_file, redacted, staged
 from riemdask.storage.migrations import migrated
 
 FORMAT = 3
@@ -67,7 +66,7 @@ def load_model(path: Location, *, trusted: Sequence[type] = ()) -> Any:
         of your own.
     """
     allowed = [*_FOREIGN, *(f"{kind.__module__}.{kind.__name__}" for kind in trusted)]
-    with fsspec.open(path, "rb") as file:
+    with open_file(path) as file:
         try:
             with zipfile.ZipFile(file) as archive:
                 _check_size(archive)

@@ -255,5 +255,5 @@ def test_each_batch_system_gets_a_script_that_keeps_the_sites_configuration(name
 
 def test_a_missing_extra_names_its_command(monkeypatch):
     monkeypatch.setitem(sys.modules, "dask_jobqueue", None)
-    with pytest.raises(rd.InputError, match=r"pip install '\.\[jobqueue\]'"):
+    with pytest.raises(rd.InputError, match=r"-m pip install dask-jobqueue cryptography$"):
         check_cluster(jobqueue="slurm", job_options=JOB)

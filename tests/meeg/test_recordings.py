@@ -1,6 +1,7 @@
 """Opening and cutting cohorts."""
 
 import shutil
+import sys
 
 import hdf5storage
 import mne
@@ -282,3 +283,12 @@ def test_a_table_erases_neither_sessions_nor_sites_nor_its_labels(tmp_path):
     assert trials.subject_label.tolist() == ["patient", "patient", ""]
     with pytest.warns(UserWarning, match="Several sites have a s1"):
         open_recordings(**options, table=table.drop(columns="site"))
+
+
+def test_a_format_that_needs_another_library_names_it(tmp_path, monkeypatch):
+    hdf5storage.savemat(str(tmp_path / "a.set"), {"data": np.ones((2, 9))}, appendmat=False)
+    (tmp_path / "b.mff").mkdir()
+    for name, library in ("a.set", "pymatreader"), ("b.mff", "mffpy"):
+        monkeypatch.setitem(sys.modules, library, None)
+        with pytest.raises(rd.InputError, match=rf"-m pip install {library}$"):
+            rd.meeg.open_recordings(tmp_path / name)

@@ -24,7 +24,7 @@ from riemdask.imagery.archives.request import Request
 from riemdask.imagery.grid import Grid, Window, grid_coords, grid_of
 from riemdask.imagery.source import DIMS, Source, standard_names
 from riemdask.imagery.stores import FORMAT, FORMAT_KEY
-from riemdask.storage.atomic import is_zarr, redacted
+from riemdask.storage.atomic import file_system, is_zarr, redacted
 
 
 def holds_arrays(path: str) -> bool:
@@ -116,6 +116,8 @@ class Variable:
 def variables_of(path: str) -> list[Variable]:
     """The images of a store. No pixel is read."""
     name = redacted(path)
+    if is_zarr(name):
+        file_system(path)  # Names the library that a remote store lacks.
     try:
         dataset = _dataset(path)
     except (OSError, ValueError, KeyError, EOFError) as error:
