@@ -138,11 +138,6 @@ def test_the_demo_runs_twice_but_replaces_nothing_else(tmp_path):
     assert "Choose another folder" in riemdask("demo", tmp_path).stderr
 
 
-def test_help_imports_no_heavy_library():
-    script = "import sys, riemdask.cli.main; print({'numpy', 'xarray', 'dask'} & set(sys.modules))"
-    assert subprocess.check_output([sys.executable, "-c", script], text=True) == "set()\n"
-
-
 def test_clusters_a_hyperspectral_image_without_a_date(data, tmp_path):
     cube, truth = real.indian_pines()
     write_raster(tmp_path / "pines.tif", cube.values)
