@@ -1,5 +1,7 @@
 """The `riemdask` command. Commands import the library as they run, so that help is instant."""
 
+import atexit
+import gc
 import os
 import signal
 import sys
@@ -48,6 +50,7 @@ def _show_warning(message: Warning | str, *_: Any, **__: Any) -> None:
 def main() -> None:
     """Run the command; bad input ends it with one message and no traceback."""
     warnings.showwarning = _show_warning
+    atexit.register(gc.freeze)  # A last collection of all the libraries' objects takes a second.
     sys.stdout.reconfigure(errors="backslashreplace")  # type: ignore[union-attr]
     signal.signal(signal.SIGTERM, lambda *_: sys.exit(143))  # Unwind, so that drafts are removed.
     # Each of zarr's threads would keep a heap of its own, the size of a few chunks.

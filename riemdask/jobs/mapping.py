@@ -12,7 +12,6 @@ from riemdask.imagery.smoothing import check_sigma, smooth_map
 from riemdask.imagery.source import paths_of
 from riemdask.imagery.stores import write_cube
 from riemdask.jobs.settings import Mapping
-from riemdask.plot.maps import plot_map, save_figure
 from riemdask.storage.atomic import open_file, redacted
 from riemdask.storage.models import load_model
 from riemdask.storage.outputs import PICTURES, check_distinct, check_outputs, check_suffix
@@ -69,6 +68,8 @@ def make_map(
         ),
     )
     if settings.picture:
+        from riemdask.plot.maps import plot_map, save_figure  # Matplotlib is slow to load.
+
         save_figure(plot_map(output), settings.picture, overwrite)
     return map_report(tally, output)
 
