@@ -1,8 +1,12 @@
-"""What riemdask raises and warns of."""
+"""What riemdask raises and warns of, and words for its messages."""
 
+import functools
 import importlib
 import shlex
 import sys
+import warnings
+from collections.abc import Iterable
+from importlib.util import find_spec
 from typing import Any
 
 # What a feature needs together, by the module that it misses first.
@@ -16,6 +20,36 @@ class InputError(ValueError):
 
 class BadItemsWarning(UserWarning):
     """Some items got no answer, or were left out of a fit. The message counts them by cause."""
+
+
+def require(condition: object, message: str) -> None:
+    """Raise `InputError` unless a setting or an input is as it must be."""
+    if not condition:
+        raise InputError(message)
+
+
+def warn(message: str, category: type[Warning] = UserWarning) -> None:
+    """Warn from the caller's own line, however deep in a Pipeline this is."""
+    warnings.warn(message, category, skip_file_prefixes=_between_us_and_the_caller())
+
+
+@functools.cache
+def _between_us_and_the_caller() -> tuple[str, ...]:
+    """Past these files, a Pipeline's steps warn from one line, and Python drops the repeats."""
+    specs = filter(None, map(find_spec, ["riemdask", "sklearn", "joblib", "contextlib"]))
+    return tuple(str(spec.origin).removesuffix(".py").removesuffix("__init__") for spec in specs)
+
+
+def counted(count: int, noun: str) -> str:
+    """Such as "1 item" or "2,000 items"."""
+    return f"{count:,} {noun}{'' if count == 1 else 's'}"
+
+
+def listed(names: Iterable[object], most: int = 5) -> str:
+    """The first few names, and how many more there are."""
+    words = list(map(str, names))
+    more = f" and {len(words) - most:,} more" if len(words) > most else ""
+    return ", ".join(words[:most]) + more
 
 
 def needed(module: str, purpose: str = "Recordings") -> Any:

@@ -1,16 +1,13 @@
 """Why an item has no answer, and how many have none."""
 
-import functools
-import warnings
 from dataclasses import dataclass
 from enum import IntEnum
-from importlib.util import find_spec
 from typing import Self
 
 import numpy as np
 
 from riemdask.arrays import Array
-from riemdask.errors import BadItemsWarning, InputError
+from riemdask.errors import BadItemsWarning, InputError, warn
 
 
 class Status(IntEnum):
@@ -40,13 +37,6 @@ _CAUSES = {
     Status.NOT_CONVERGED: "an estimate that did not converge",
     Status.NO_DOMAIN: "no domain to be aligned with",
 }
-
-
-@functools.cache
-def _between_us_and_the_caller() -> tuple[str, ...]:
-    """Past these files, a Pipeline's steps warn from one line, and Python drops the repeats."""
-    specs = filter(None, map(find_spec, ["riemdask", "sklearn", "joblib", "contextlib"]))
-    return tuple(str(spec.origin).removesuffix(".py").removesuffix("__init__") for spec in specs)
 
 
 @dataclass(frozen=True)
@@ -90,7 +80,7 @@ class Tally:
         """Tell the caller of the bad items, if there are any."""
         if self.bad:
             message = f"{self.bad:,} of {self.total:,} items {consequence}: {self.causes()}."
-            warnings.warn(message, BadItemsWarning, skip_file_prefixes=_between_us_and_the_caller())
+            warn(message, BadItemsWarning)
 
     def require_some(self) -> None:
         """Raise if no item is good."""

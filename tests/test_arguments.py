@@ -10,6 +10,7 @@ from typer.testing import CliRunner
 import riemdask as rd
 from riemdask.cli.main import app
 from riemdask.cli.options import wrote
+from riemdask.storage.outputs import check_distinct
 from tests.meeg.simulated import raw
 
 OLD = Path(__file__).with_name("storage") / "format1"
@@ -85,3 +86,11 @@ def test_overwrite_replaces_no_input(command, name, tmp_path):
 
 def test_commands_print_no_credentials():
     assert wrote("s3://key:secret@bucket/a.csv?token=1") == "Wrote s3://bucket/a.csv"
+
+
+def test_an_input_is_known_under_the_home_folders_short_name(tmp_path, monkeypatch):
+    monkeypatch.setenv("HOME", str(tmp_path))
+    (tmp_path / "map.tif").write_bytes((OLD / "centroid.tif").read_bytes())
+    assert rd.open_map("~/map.tif").label.shape == (8, 40)
+    with pytest.raises(rd.InputError, match="is an input"):
+        check_distinct(["~/map.tif"], [tmp_path / "map.tif"])

@@ -13,7 +13,7 @@ from riemdask.cli.groups import with_groups
 from riemdask.cli.meeg_options import Cutting, LabelMeans, Modelling, means_of
 from riemdask.cli.options import REPORTS, Computing, Output, Overwrite, commas, report, wrote
 from riemdask.cli.recordings import Opening, Sources
-from riemdask.errors import InputError
+from riemdask.errors import InputError, counted
 
 app = typer.Typer(no_args_is_help=True, help="Predict from M/EEG across subjects and sites.")
 
@@ -59,8 +59,6 @@ def features(
     overwrite: Annotated[bool, Option("--overwrite", help="Start the cohort afresh.")] = False,
 ) -> None:
     """Store filter-bank covariances as a zarr cohort. A rerun adds only the new recordings."""
-    from riemdask.meeg.recordings import counted
-
     print(items := cutting.cut(opening.open(sources)))
     with computing.cluster():
         added = rd.meeg.write_cohort(items, output, cutting.bank(), overwrite=overwrite)

@@ -12,8 +12,7 @@ from riemdask.arrays import AnyArray, Array
 from riemdask.connectivity.lasso import centred
 from riemdask.connectivity.subjects import Grid, Names, Regions, Subjects, mirrored
 from riemdask.engine.execution import computed
-from riemdask.errors import InputError
-from riemdask.features.base import require
+from riemdask.errors import InputError, require
 from riemdask.features.covariance import Covariance
 
 FUNCTION = "series or correlation matrix"

@@ -18,7 +18,7 @@ from riemdask.connectivity.model import StructureToFunction, Study
 from riemdask.connectivity.scores import prediction_scores
 from riemdask.connectivity.subjects import labelled
 from riemdask.engine.execution import progress
-from riemdask.features.base import require
+from riemdask.errors import require
 from riemdask.stats.mean import mean
 from riemdask.storage.cells import are_blank
 

@@ -10,8 +10,7 @@ from typing import Any
 
 import numpy as np
 
-from riemdask.errors import InputError
-from riemdask.features.base import require
+from riemdask.errors import InputError, listed, require
 from riemdask.storage.atomic import Location, redacted
 from riemdask.storage.matrices import SUFFIXES, read_array
 
@@ -94,8 +93,8 @@ def read_connectomes(
     }
     require(
         len(paths) == len(second) and not paths.keys().isdisjoint(weights),
-        f"Cannot pair the structure of {', '.join(list(weights)[:4])} with the function of "
-        f"{', '.join(list(theirs)[:4])}. Give patterns that match one file per subject.",
+        f"Cannot pair the structure of {listed(weights)} with the function of "
+        f"{listed(theirs)}. Give patterns that match one file per subject.",
     )
     return weights, Files(paths, series_key)
 

@@ -1,6 +1,5 @@
 """The Gaussian graphical model on a known graph."""
 
-import warnings
 from dataclasses import replace
 from functools import partial
 from typing import Any, Self
@@ -19,8 +18,7 @@ from riemdask.connectivity.subjects import Grid, Names, Regions, Subjects, subje
 from riemdask.engine.block import Block
 from riemdask.engine.collection import Collection
 from riemdask.engine.frame import names_of
-from riemdask.errors import InputError
-from riemdask.features.base import require
+from riemdask.errors import InputError, require, warn
 from riemdask.kernels import graphical, triangular
 from riemdask.kernels.lanes import WIDTH
 
@@ -61,12 +59,11 @@ def _checked(precisions: Array, changes: Array, subjects: list[str], tolerance: 
     if not (valid := triangular.are_positive_definite(precisions)).all():
         raise InputError(f"Found no graphical model of {subjects[valid.argmin()]}. {remedy}")
     if late := np.count_nonzero(changes > tolerance):
-        warnings.warn(
+        warn(
             f"{late} of {len(changes)} graphical models did not converge: that of "
             f"{subjects[changes.argmax()]} still changes by {changes.max():.2g}, against a "
             f"tolerance of {tolerance:g}. {remedy}",
             ConvergenceWarning,
-            stacklevel=2,
         )
     return precisions
 

@@ -18,8 +18,7 @@ from riemdask.arrays import AnyArray, Array
 from riemdask.connectivity.screening import solutions
 from riemdask.connectivity.spreading import on_values, rows_per_task, spread
 from riemdask.engine.frame import Frame
-from riemdask.errors import InputError
-from riemdask.features.base import require
+from riemdask.errors import InputError, require
 from riemdask.kernels.lasso import Paths
 from riemdask.kernels.lasso_search import FEATURE_BLOCK
 

@@ -1,7 +1,6 @@
 """Predict a subject's functional connectivity from the structural one."""
 
 import copy
-import warnings
 from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import partial
@@ -28,7 +27,7 @@ from riemdask.connectivity.structure import (
 from riemdask.connectivity.subjects import Names, Regions, Subjects, subject_label
 from riemdask.engine.block import Block
 from riemdask.engine.collection import Collection
-from riemdask.features.base import require
+from riemdask.errors import require, warn
 from riemdask.kernels import spectral, triangular
 
 _LARGEST_CONDITION = 1e12
@@ -124,10 +123,9 @@ class StructureToFunction(BaseEstimator):
         support = self.support_of(study, everyone)
         self.fit_targets(study, everyone, support, self.targets(study, everyone, support))
         if not self.lasso_.weights_.size:
-            warnings.warn(
+            warn(
                 "The Lasso kept no connection, so the prediction ignores a subject's own "
-                "structure. It is the same for everyone.",
-                stacklevel=2,
+                "structure. It is the same for everyone."
             )
         return self
 
@@ -208,11 +206,10 @@ class StructureToFunction(BaseEstimator):
         floors = spectra.max(axis=1) / _LARGEST_CONDITION
         for n in np.flatnonzero(spectra.min(axis=1) < floors):
             matrices[n] = lifted(matrices[n], floors[n])
-            warnings.warn(
+            warn(
                 f"The prediction for {subjects[n]} is all but singular, and was shrunk to a "
                 f"condition number of {_LARGEST_CONDITION:g}. Its structure may lie far from that "
-                "of the training subjects.",
-                stacklevel=2,
+                "of the training subjects."
             )
         if not self.constrain:
             return matrices
@@ -226,11 +223,10 @@ class StructureToFunction(BaseEstimator):
             matrix[:] = weights_of(matrix, regions, f"the {STRUCTURE} of {subject}")
         (least, most), strengths = self.strengths_, weights.sum(axis=(1, 2))
         if (odd := (strengths < least / _OTHER_UNIT) | (strengths > most * _OTHER_UNIT)).any():
-            warnings.warn(
+            warn(
                 f"The weights of {subjects[odd.argmax()]} sum to {strengths[odd][0]:.3g}, but "
                 f"those of the training subjects to between {least:.3g} and {most:.3g}. If they "
-                "have another unit, the prediction is wrong.",
-                stacklevel=2,
+                "have another unit, the prediction is wrong."
             )
         return block.holding(self.predict_weights(weights, subjects))
 

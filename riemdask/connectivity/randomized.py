@@ -14,7 +14,7 @@ from riemdask.arrays import AnyArray, Array
 from riemdask.connectivity.lasso import Design, as_rows, centred, checked, of_samples
 from riemdask.connectivity.spreading import in_chunks, rows_per_task
 from riemdask.engine.block import Block
-from riemdask.features.base import require
+from riemdask.errors import require
 from riemdask.kernels.lasso import follow
 
 FEWEST_SAMPLES = 6

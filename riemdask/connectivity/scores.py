@@ -5,7 +5,7 @@ import xarray as xr
 
 from riemdask.arrays import AnyArray, Array
 from riemdask.connectivity.lasso import centred
-from riemdask.features.base import require
+from riemdask.errors import require
 from riemdask.geometry.riemann import AffineInvariant
 from riemdask.kernels import triangular
 

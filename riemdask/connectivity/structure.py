@@ -9,7 +9,7 @@ from scipy.special import stdtrit
 from riemdask.arrays import AnyArray, Array
 from riemdask.connectivity.subjects import Grid, Regions, Subjects, labelled, mirrored
 from riemdask.engine.execution import computed
-from riemdask.features.base import require
+from riemdask.errors import require
 from riemdask.kernels.hermitian import symmetrize
 
 STRUCTURE = "structural matrix"

@@ -13,8 +13,7 @@ import xarray as xr
 
 from riemdask.arrays import AnyArray, Array, as_list
 from riemdask.engine.frame import names_of
-from riemdask.errors import InputError
-from riemdask.features.base import require
+from riemdask.errors import InputError, listed, require
 from riemdask.storage.cells import spelling_key
 
 MAX_REGIONS = 1200
@@ -199,7 +198,7 @@ class Regions:
         if missing := [name for name in self.names if spelling_key(name) not in places]:
             raise InputError(
                 f"Region {missing[0]!r} is missing from {owner}, which has "
-                f"{', '.join(names[:5])} and so on. Use the same names everywhere, or none."
+                f"{listed(names)}. Use the same names everywhere, or none."
             )
         return np.array([places[spelling_key(self.names[n])] for n in self.kept])
 

@@ -8,7 +8,7 @@ import scipy.linalg
 from riemdask.arrays import Array
 from riemdask.connectivity.interaction import Interactions
 from riemdask.connectivity.subjects import MAX_REGIONS
-from riemdask.features.base import require
+from riemdask.errors import require
 
 _REACH = 3
 _MAX_VALUES = 2**30

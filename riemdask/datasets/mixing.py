@@ -10,7 +10,7 @@ import scipy.linalg
 import xarray as xr
 
 from riemdask.arrays import Array
-from riemdask.features.base import require
+from riemdask.errors import require
 
 type Scenario = Literal["translation", "scale", "rotation", "noise"]
 

@@ -5,7 +5,7 @@ import numpy as np
 import xarray as xr
 
 from riemdask.arrays import Array
-from riemdask.features.base import require
+from riemdask.errors import require
 from riemdask.hpca.regions import scalp_regions
 
 _ELECTRODES = "Fp1 Fp2 F7 F3 Fz F4 F8 T7 C3 Cz C4 T8 P7 P3 Pz P4 P8 O1 O2"

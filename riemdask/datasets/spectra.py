@@ -8,7 +8,7 @@ import numpy as np
 import xarray as xr
 
 from riemdask.arrays import Array
-from riemdask.features.base import require
+from riemdask.errors import require
 
 DESIGNS = ("3d", "2d", "multilevel", "multilevel-3d")
 

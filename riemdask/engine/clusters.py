@@ -1,7 +1,6 @@
 """Start or join a cluster."""
 
 import logging
-import warnings
 from collections.abc import Callable, Iterator
 from contextlib import AbstractContextManager, contextmanager, nullcontext
 from functools import partial
@@ -13,7 +12,7 @@ import dask
 from riemdask.engine.execution import current_client
 from riemdask.engine.jobqueue import JobOptions, Jobqueue, job_settings, submitted
 from riemdask.engine.tls_repair import repair_tls
-from riemdask.errors import InputError
+from riemdask.errors import InputError, warn
 
 # Dask has its workers give memory back at once, and each batch would fault it in again.
 _HEAP = {"MALLOC_TRIM_THRESHOLD_": 2**27, "MALLOC_MMAP_THRESHOLD_": 2**25}
@@ -50,7 +49,7 @@ def cluster(
     """
     connect = _choose(scheduler, workers, scheduler_file, jobqueue, job_options, tls)
     if scheduler and workers:
-        warnings.warn("A running scheduler has its own workers: none are started.", stacklevel=3)
+        warn("A running scheduler has its own workers: none are started.")
     repair_tls()
     with connect() as client:
         if client:

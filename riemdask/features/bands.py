@@ -9,7 +9,8 @@ import xarray as xr
 from riemdask.arrays import Array
 from riemdask.engine.block import Block
 from riemdask.engine.frame import Frame, frequencies_of, with_frequencies
-from riemdask.features.base import Estimator, require
+from riemdask.errors import require
+from riemdask.features.base import Estimator
 from riemdask.geometry.space import are_finite
 from riemdask.geometry.spd import PositiveDefinite
 from riemdask.status import Status

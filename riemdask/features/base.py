@@ -7,7 +7,6 @@ from contextlib import contextmanager
 from functools import partial
 from typing import Any, ClassVar, Self
 
-import numpy as np
 from sklearn.base import BaseEstimator, TransformerMixin
 from sklearn.utils import Tags
 from sklearn.utils.validation import check_is_fitted
@@ -16,7 +15,6 @@ from riemdask.arrays import AnyArray, Array
 from riemdask.engine.block import Block
 from riemdask.engine.collection import Collection
 from riemdask.engine.frame import SIGNALS, Frame, frequencies_of, with_frequencies
-from riemdask.errors import InputError
 from riemdask.geometry.banded import Banded
 from riemdask.geometry.metrics import space_of
 from riemdask.geometry.space import Space, Stack
@@ -160,9 +158,3 @@ class OnSpace(Estimator):
 def flag_other_units(block: Block, sizes: Array, limits: tuple[float, float]) -> Block:
     """Flag the items whose size is outside the limits."""
     return block.flag((sizes < limits[0]) | (sizes > limits[1]), Status.WRONG_SCALE)
-
-
-def require(condition: bool | np.bool, message: str) -> None:
-    """Raise `InputError` unless a setting or an input is as it must be."""
-    if not condition:
-        raise InputError(message)

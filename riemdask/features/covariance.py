@@ -10,7 +10,8 @@ from scipy.special import chdtr, chdtri
 from riemdask.arrays import AnyArray, Array
 from riemdask.engine.block import Block
 from riemdask.engine.frame import Frame
-from riemdask.features.base import Descriptor, require
+from riemdask.errors import require
+from riemdask.features.base import Descriptor
 from riemdask.geometry.spd import rank
 from riemdask.kernels import robust
 from riemdask.kernels.covariance import SampleMoments, sample_moments

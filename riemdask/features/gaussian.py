@@ -4,7 +4,8 @@ from typing import Any
 
 from riemdask.engine.block import Block
 from riemdask.engine.frame import Frame
-from riemdask.features.base import Descriptor, require
+from riemdask.errors import require
+from riemdask.features.base import Descriptor
 from riemdask.features.covariance import SHRINKAGE, shrunk_moments
 
 

@@ -9,7 +9,7 @@ import numpy as np
 from riemdask.arrays import Array
 from riemdask.engine.block import Block
 from riemdask.engine.frame import Frame
-from riemdask.features.base import require
+from riemdask.errors import require
 from riemdask.features.covariance import flag_degenerate
 from riemdask.features.textured import TexturedModel
 from riemdask.kernels import penalties

@@ -13,8 +13,9 @@ from riemdask.engine.frame import Frame
 from riemdask.engine.planning import regrouped
 from riemdask.engine.reduction import uniform
 from riemdask.engine.scratch import memory_budget, persisted
+from riemdask.errors import require
 from riemdask.features.bands import OnBands, flag_missing, kinds_of, modality
-from riemdask.features.base import Transformer, require
+from riemdask.features.base import Transformer
 from riemdask.features.covariance import shrink_by, shrink_oas
 from riemdask.geometry.spd import congruence
 from riemdask.kernels.hermitian import adjoint

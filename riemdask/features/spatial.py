@@ -10,9 +10,9 @@ import scipy.linalg
 from riemdask.arrays import AnyArray, Array
 from riemdask.engine.block import Block
 from riemdask.engine.frame import Frame
-from riemdask.errors import InputError
+from riemdask.errors import InputError, require
 from riemdask.features.bands import OnBands, flag_missing
-from riemdask.features.base import Transformer, require
+from riemdask.features.base import Transformer
 from riemdask.features.covariance import shrink_by
 from riemdask.geometry.space import weighted_sum
 from riemdask.geometry.spd import rank

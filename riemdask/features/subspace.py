@@ -10,7 +10,7 @@ import numpy as np
 from riemdask.arrays import Array
 from riemdask.engine.block import Block, as_float
 from riemdask.engine.frame import Frame
-from riemdask.features.base import require
+from riemdask.errors import require
 from riemdask.features.covariance import flag_degenerate
 from riemdask.features.textured import TexturedModel
 from riemdask.geometry.space import as_features, squared_norms

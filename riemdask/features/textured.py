@@ -9,7 +9,8 @@ import numpy as np
 from riemdask.arrays import AnyArray, Array
 from riemdask.engine.block import Block, as_float
 from riemdask.engine.frame import Frame
-from riemdask.features.base import Descriptor, require
+from riemdask.errors import require
+from riemdask.features.base import Descriptor
 from riemdask.optimize.descent import METHODS, METRICS, Problem, minimize
 from riemdask.points import Points
 from riemdask.status import Status

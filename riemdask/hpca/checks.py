@@ -1,28 +1,16 @@
 """Name what is wrong with the subjects, their groups or their missing data."""
 
-import warnings
 from dataclasses import dataclass
-from pathlib import Path
 from typing import Any, Self
 
 import numpy as np
 
 from riemdask.arrays import Array
-from riemdask.errors import BadItemsWarning, InputError
-from riemdask.features.base import require
+from riemdask.errors import BadItemsWarning, InputError, listed, require, warn
 from riemdask.hpca.layout import Layout
 
 LARGEST_GAP = 0.25
 """The share of the segments over which a group's mean may be filled in by its spline alone."""
-
-
-def warn(message: str, category: type[Warning] = BadItemsWarning) -> None:
-    warnings.warn(message, category, skip_file_prefixes=(str(Path(__file__).parents[1]),))
-
-
-def listed(names: Any) -> str:
-    """The first few names, for a message."""
-    return ", ".join(map(str, names[:5])) + (f" and {len(names) - 5} more" * (len(names) > 5))
 
 
 @dataclass(frozen=True)
@@ -101,7 +89,8 @@ def check_masks(masks: list[Array], roster: Roster, layout: Layout) -> None:
     if len(names := np.concatenate(absent)):
         warn(
             f"{len(names)} of {len(roster.subjects)} subjects have no data, and are left out: "
-            f"{listed(names)}."
+            f"{listed(names)}.",
+            BadItemsWarning,
         )
 
 

@@ -1,7 +1,6 @@
 """The fit: three passes over the subjects, and the small sums between them."""
 
 import functools
-import warnings
 from dataclasses import dataclass
 from typing import Any, Protocol
 
@@ -10,7 +9,7 @@ from sklearn.exceptions import ConvergenceWarning
 
 from riemdask.arrays import Array
 from riemdask.engine.collection import Collection
-from riemdask.errors import InputError
+from riemdask.errors import InputError, warn
 from riemdask.hpca import checks, marginals, passes
 from riemdask.hpca.layout import Layout
 from riemdask.hpca.likelihood import Design, Likelihood
@@ -131,12 +130,11 @@ def _variances(likelihood: Likelihood, name: Any, settings: Settings) -> dict[st
         )
         steps, gain = steps + more, max(gain, left)
     if gain >= settings.tolerance:
-        warnings.warn(
+        warn(
             f"The variances of group {name} did not converge in {settings.max_iter} steps: the "
             f"next would gain {gain:.1e} per observation, and tolerance is "
             f"{settings.tolerance:g}. Raise max_iter.",
             ConvergenceWarning,
-            stacklevel=4,
         )
     fitted = {"parameters": point.parameters, "log_likelihood": -point.deviance / 2}
     return {"full": full, **fitted, "n_iter": steps}

@@ -10,10 +10,9 @@ import xarray as xr
 from scipy.stats import false_discovery_control
 
 from riemdask.arrays import Array
-from riemdask.features.base import require
+from riemdask.errors import BadItemsWarning, require, warn
 from riemdask.hpca import passes
 from riemdask.hpca.bootstrap import Bootstrap, Source
-from riemdask.hpca.checks import warn
 from riemdask.hpca.fitting import Group
 from riemdask.hpca.layout import Layout
 from riemdask.hpca.permutation import Flipping, Regrouping, compressed
@@ -95,7 +94,8 @@ class Comparison:
             having = "" if self.effect == "group" else " seen in two conditions"
             warn(
                 f"Group {group.name} has {count} subjects{having}, and a valid test of the "
-                f"{self.effect} effect needs {fewest}. It is not tested."
+                f"{self.effect} effect needs {fewest}. It is not tested.",
+                BadItemsWarning,
             )
         return bool(count >= fewest)
 

@@ -8,8 +8,7 @@ import xarray as xr
 from scipy import special, stats
 
 from riemdask.arrays import Array
-from riemdask.features.base import require
-from riemdask.hpca.checks import warn
+from riemdask.errors import BadItemsWarning, require, warn
 from riemdask.hpca.fitting import Group
 from riemdask.hpca.hypotheses import FEWEST_SUBJECTS
 from riemdask.hpca.likelihood import Likelihood
@@ -61,7 +60,8 @@ def icc_interval(groups: Sequence[Group], level: float, n_resamples: int, seed: 
         if (size := int((group.masks.sum(axis=1) > 1).any(axis=1).sum())) < fewest:
             warn(
                 f"Group {group.name} has {size} subjects seen in two conditions, and an interval "
-                f"needs {fewest}. It gets none."
+                f"needs {fewest}. It gets none.",
+                BadItemsWarning,
             )
             continue
         found = replicate(_Refits(group, n_resamples, seed), _BATCH)

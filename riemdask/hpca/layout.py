@@ -10,8 +10,7 @@ import xarray as xr
 
 from riemdask.arrays import AnyArray, Array
 from riemdask.engine.frame import Frame
-from riemdask.errors import InputError
-from riemdask.features.base import require
+from riemdask.errors import InputError, require
 from riemdask.storage.cells import are_blank
 
 FEWEST_POINTS, MOST_POINTS = 4, 5000

@@ -13,7 +13,7 @@ from sklearn.utils.validation import check_is_fitted
 
 from riemdask.arrays import AnyArray, Array
 from riemdask.engine.collection import Collection
-from riemdask.features.base import require
+from riemdask.errors import require
 from riemdask.hpca.checks import Roster
 from riemdask.hpca.fitting import Group, fit_groups
 from riemdask.hpca.hypotheses import Comparison, Effect

@@ -12,7 +12,7 @@ import numpy as np
 import xarray as xr
 
 from riemdask.arrays import Array
-from riemdask.features.base import require
+from riemdask.errors import require
 from riemdask.hpca import roles
 from riemdask.hpca.regions import electrodes_of, scalp_regions
 from riemdask.hpca.spectra import PrincipalPower, dropouts

@@ -4,8 +4,7 @@ import itertools
 import re
 from collections.abc import Mapping, Sequence
 
-from riemdask.features.base import require
-from riemdask.hpca.checks import listed, warn
+from riemdask.errors import BadItemsWarning, listed, require, warn
 from riemdask.meeg.channels import channel_key
 
 _ROWS = {
@@ -45,7 +44,7 @@ def scalp_regions(channels: Sequence[str]) -> dict[str, list[str]]:
         ". Say which make up each region, with regions= (--region).",
     )
     if empty := [name for name, members in regions.items() if not members]:
-        warn(f"Regions with no electrode are left out: {', '.join(empty)}.")
+        warn(f"Regions with no electrode are left out: {', '.join(empty)}.", BadItemsWarning)
     return {name: members for name, members in regions.items() if members}
 
 

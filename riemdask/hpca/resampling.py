@@ -10,7 +10,7 @@ from dask.task_spec import DataNode, Task, TaskRef
 from riemdask.arrays import Array
 from riemdask.engine import execution
 from riemdask.engine.blas import one_blas_thread
-from riemdask.features.base import require
+from riemdask.errors import require
 
 MOST_RESAMPLES = 10**6
 

@@ -6,8 +6,7 @@ import numpy as np
 import pandas as pd
 
 from riemdask.arrays import Array
-from riemdask.features.base import require
-from riemdask.hpca.checks import listed, warn
+from riemdask.errors import BadItemsWarning, listed, require, warn
 from riemdask.meeg.recordings import Recordings
 from riemdask.meeg.subjects import coordinate_name
 from riemdask.storage.cells import are_blank
@@ -47,7 +46,10 @@ def with_roles(
         )
         if blank.any():
             names = table["recording" if role == "condition" else "subject"][blank].unique()
-            warn(f"With no value of {roles[role]}, these are left out: {listed(names)}.")
+            warn(
+                f"With no value of {roles[role]}, these are left out: {listed(names)}.",
+                BadItemsWarning,
+            )
         table = table[~blank]
         # A column of codes with a gap is read as floats.
         if table[role].dtype.kind == "f" and (table[role] % 1 == 0).all():

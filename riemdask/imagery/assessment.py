@@ -11,7 +11,7 @@ import pandas as pd
 import xarray as xr
 
 from riemdask.arrays import Array
-from riemdask.errors import InputError
+from riemdask.errors import InputError, listed
 from riemdask.imagery.areas import MAX_CLASSES, Census, take_census
 from riemdask.imagery.grid import describe, grid_of
 from riemdask.imagery.labels import NO_FEATURE, labelled_pixels
@@ -188,7 +188,7 @@ def _match(mapped: list[Any], labels: pd.Series) -> tuple[list[Any], Array]:
             classes.append(name)
     if min(places) >= len(mapped):
         raise InputError(
-            f"The reference's classes ({_listed(found)}) and the map's ({_listed(mapped)}) have "
+            f"The reference's classes ({_quoted(found)}) and the map's ({_quoted(mapped)}) have "
             "none in common. Name a column with the map's classes, with label= (--label)."
         )
     return classes, np.array(places)[codes]
@@ -218,22 +218,21 @@ def _limits(table: pd.DataFrame, unmapped: list[Any], census: Census, missed: in
         )
     if unmapped:
         yield (
-            f"The map has no class {_listed(unmapped)}, so those samples count as errors. If one "
+            f"The map has no class {_quoted(unmapped)}, so those samples count as errors. If one "
             "is another name for a class of the map, rename it; if it means no label, ignore it."
         )
     if len(unsampled := areas[(areas > 0) & (units == 0)]):
         yield (
-            f"No sample lies where the map says {_listed(unsampled.index)}. That is "
+            f"No sample lies where the map says {_quoted(unsampled.index)}. That is "
             f"{unsampled.sum() / areas.sum():.1%} of the mapped area, and is left out of all "
             "estimates."
         )
     if len(few := units[units.between(1, _FEW_UNITS - 1)]):
         yield (
             f"Fewer than {_FEW_UNITS} independent samples lie where the map says "
-            f"{_listed(few.index)}, so the intervals are rough and tend to be too narrow."
+            f"{_quoted(few.index)}, so the intervals are rough and tend to be too narrow."
         )
 
 
-def _listed(names: Any, most: int = 12) -> str:
-    shown = ", ".join(repr(name) for name in pd.Index(names, dtype=object)[:most])
-    return shown + (f" and {len(names) - most:,} more" if len(names) > most else "")
+def _quoted(names: Any) -> str:
+    return listed(map(repr, pd.Index(names, dtype=object)), 12)

@@ -3,7 +3,6 @@
 import json
 from contextlib import ExitStack
 from functools import partial
-from pathlib import Path
 from typing import Any
 
 import dask.array as da
@@ -18,7 +17,7 @@ from riemdask.engine.frame import nodata_of
 from riemdask.errors import InputError
 from riemdask.imagery.grid import describe, grid_of, same_grid
 from riemdask.imagery.scenes import opened
-from riemdask.storage.atomic import Location, redacted
+from riemdask.storage.atomic import Location, absolute, redacted
 
 NO_CODE = np.iinfo(np.int64).min
 
@@ -47,7 +46,7 @@ def codes_on(grid: GeoBox, raster: xr.DataArray | Location, chunks: Any) -> tupl
         values = raster.transpose("y", "x").chunk().data.rechunk(chunks)
         codes = values.map_blocks(_whole, nodata_of(raster), dtype=np.int64)
         return codes, raster.attrs.get("classes")
-    path = str(raster if "://" in str(raster) else Path(raster).absolute())
+    path = absolute(raster)
     with opened(path) as file:
         classes = json.loads(file.tags().get("classes", "null"))
         if warp := not same_grid(grid, GeoBox(file.shape, file.transform, file.crs)):

@@ -2,7 +2,6 @@
 
 import json
 from functools import partial
-from pathlib import Path
 from typing import Any
 
 import dask.array as da
@@ -16,7 +15,7 @@ from riemdask.errors import InputError
 from riemdask.imagery.grid import grid_coords
 from riemdask.imagery.maps import FORMAT
 from riemdask.imagery.scenes import opened
-from riemdask.storage.atomic import Location, file_system, is_zarr, redacted
+from riemdask.storage.atomic import Location, absolute, file_system, is_zarr, redacted
 
 _TILE = 2048
 
@@ -27,7 +26,7 @@ def open_map(path: Location) -> xr.Dataset:
     A COG has no `status`, and its `confidence` is rounded to hundredths. A raster from another
     program opens too: its first band is `label`, without the attribute `classes`.
     """
-    location = str(path if "://" in str(path) else Path(path).absolute())
+    location = absolute(path)
     result = _open_zarr(location) if is_zarr(path) else _open_raster(location)
     if int(result.attrs.pop("riemdask_map_format", FORMAT)) > FORMAT:
         raise InputError(f"{redacted(path)} was written by a newer riemdask. Upgrade riemdask.")

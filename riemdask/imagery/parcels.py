@@ -3,7 +3,6 @@
 import math
 import os
 import uuid
-import warnings
 from collections.abc import Iterator, Sequence
 from typing import Any
 
@@ -21,7 +20,7 @@ from riemdask.engine.block import as_float
 from riemdask.engine.frame import nodata_of
 from riemdask.engine.reduction import tree_reduce, uniform
 from riemdask.engine.scratch import memory_budget
-from riemdask.errors import BadItemsWarning, InputError
+from riemdask.errors import BadItemsWarning, InputError, warn
 from riemdask.imagery.grid import grid_of
 from riemdask.imagery.labels import is_raster, nothing_inside
 from riemdask.imagery.source import tiled
@@ -102,11 +101,10 @@ def parcel_means(
     if not seen.any():
         raise nothing_inside(grid_of(cube))
     if lost := len(labels) - len(inside) + np.sum(~seen):
-        warnings.warn(
+        warn(
             f"{lost:,} of {len(labels):,} labelled parcels are left out: they lie outside the "
             "image, or have no valid pixel.",
             BadItemsWarning,
-            stacklevel=2,
         )
     items = items.assign_coords(label=("item", np.array(labels[places].tolist())))
     return items if seen.all() else items[seen]

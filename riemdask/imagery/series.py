@@ -1,6 +1,5 @@
 """Labelled time series from a table."""
 
-import warnings
 from collections.abc import Sequence
 
 import numpy as np
@@ -8,7 +7,7 @@ import pandas as pd
 import xarray as xr
 
 from riemdask.arrays import Array, as_list
-from riemdask.errors import BadItemsWarning, InputError
+from riemdask.errors import BadItemsWarning, InputError, warn
 from riemdask.imagery.headers import dated_columns, numbered_columns
 from riemdask.imagery.layouts import from_long, from_wide
 from riemdask.stats.blocks import spatial_blocks
@@ -154,11 +153,10 @@ def _labelled_series(table: Table, label: str, identity: list[str]) -> tuple[Tab
         _require_filled(table, identity[0])
     if not labelled.all():
         line = table.cells.index[np.argmin(labelled[items])]
-        warnings.warn(
+        warn(
             f"{np.sum(~labelled):,} of {len(labelled):,} series have no label and are left out, "
             f"the first in {table.unit} {line}.",
             BadItemsWarning,
-            stacklevel=3,
         )
     return table.rows(labelled[items]), pd.factorize(items[labelled[items]])[0]
 

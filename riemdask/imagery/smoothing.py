@@ -8,7 +8,7 @@ import xarray as xr
 from scipy.ndimage import gaussian_filter
 
 from riemdask.arrays import Array
-from riemdask.features.base import require
+from riemdask.errors import require
 from riemdask.imagery.maps import map_layers, with_provenance
 
 MAX_SIGMA = 30

@@ -14,7 +14,8 @@ from riemdask.arrays import AnyArray, Array
 from riemdask.engine.block import Block, batch_size
 from riemdask.engine.collection import Collection
 from riemdask.engine.frame import Frame
-from riemdask.features.base import Transformer, require
+from riemdask.errors import require
+from riemdask.features.base import Transformer
 from riemdask.imagery.source import padded_tiles, tiled
 from riemdask.status import Status
 

@@ -9,7 +9,8 @@ import xarray as xr
 from sklearn.pipeline import make_pipeline
 
 from riemdask.engine.reduction import uniform
-from riemdask.features.base import Descriptor, require
+from riemdask.errors import require
+from riemdask.features.base import Descriptor
 from riemdask.features.covariance import Covariance
 from riemdask.features.subspace import HeteroscedasticPCA
 from riemdask.imagery.components import principal_components

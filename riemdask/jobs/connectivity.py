@@ -15,14 +15,13 @@ from riemdask.connectivity.model import StructureToFunction, Study
 from riemdask.connectivity.stability import StabilitySelection
 from riemdask.connectivity.structure import TESTS
 from riemdask.datasets.connectomes import simulate_connectomes
-from riemdask.errors import InputError
-from riemdask.features.base import require
+from riemdask.errors import InputError, require
 from riemdask.jobs.connectivity_settings import Fitting, Graph, Inputs, Selecting
 from riemdask.meeg.subjects import coordinate_name, with_table
 from riemdask.report.connectivity import FORMATS
 from riemdask.report.matrices import MATRIX_FORMATS
 from riemdask.report.results import format_report, write_report
-from riemdask.storage.atomic import file_system, redacted, staged
+from riemdask.storage.atomic import exists, redacted, staged
 from riemdask.storage.cells import are_blank
 from riemdask.storage.grids import read_names
 from riemdask.storage.matrices import SUFFIXES, read_array
@@ -113,8 +112,7 @@ def select(
 
 def simulate(folder: str, subjects: int, regions: int, tell: Tell, **options: Any) -> None:
     """Write a simulated cohort to a new folder, with a CSV file per subject and kind."""
-    files, path = file_system(folder)
-    require(not files.exists(path), f"{redacted(folder)} exists. Choose a new folder.")
+    require(not exists(folder), f"{redacted(folder)} exists. Choose a new folder.")
     cohort = simulate_connectomes(subjects, regions, **options)
     with staged(folder, overwrite=False) as draft:
         for kind, arrays in {"structure": cohort.structure, "series": cohort.series.mT}.items():

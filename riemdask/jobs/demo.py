@@ -16,7 +16,7 @@ from riemdask.imagery.stores import write_cube
 from riemdask.learn.default import default_classifier
 from riemdask.plot.maps import plot_maps, save_figure
 from riemdask.report.accuracy import accuracy_report
-from riemdask.storage.atomic import staged
+from riemdask.storage.atomic import write_bytes
 from riemdask.storage.models import save_model
 
 _OUTPUTS = ("accuracy.txt", "cube.zarr", "labels.tif", "crops.model", "crops.tif", "crops.png")
@@ -29,7 +29,7 @@ def run_demo(directory: Path, tell: Callable[[str], None]) -> None:
     is_ours = report.is_file() and report.read_bytes().startswith(_HEADING.encode())
     if not is_ours and (taken := [name for name in _OUTPUTS if (directory / name).exists()]):
         raise InputError(f"{directory} already holds {', '.join(taken)}. Choose another folder.")
-    _write_text(report, _HEADING)
+    write_bytes(report, _HEADING.encode(), overwrite=True)
 
     region = simulate_crops((512, 512))
     tell(f"Simulating {region.cube.sizes['time']} cloudy scenes of 512 × 512 pixels: {store}")
@@ -53,12 +53,7 @@ def run_demo(directory: Path, tell: Callable[[str], None]) -> None:
     predicted = names[np.minimum(result.label.to_numpy(), len(names) - 1)]
     expected, unseen = np.array(truth.classes)[truth], ~surveyed.to_numpy()
     text = accuracy_report(expected[unseen], predicted[unseen], "Held-out")
-    _write_text(report, f"{_HEADING}{text}\n")
+    write_bytes(report, f"{_HEADING}{text}\n".encode(), overwrite=True)
     panels = {"Simulated truth": truth.to_numpy(), "Map": result.label.to_numpy()}
     save_figure(plot_maps(panels, truth.classes), picture, overwrite=True)
     tell(f"{text} (simulated fields that the model did not see)\nPicture: {picture}")
-
-
-def _write_text(path: Path, text: str) -> None:
-    with staged(path, overwrite=True) as draft:
-        draft.write_text(text)

@@ -11,7 +11,7 @@ import xarray as xr
 from sklearn.base import clone
 
 from riemdask.engine.execution import computed
-from riemdask.features.base import require
+from riemdask.errors import require
 from riemdask.hpca.checks import Roster
 from riemdask.hpca.hypotheses import Effect
 from riemdask.hpca.layout import Layout

@@ -17,7 +17,7 @@ from riemdask.arrays import as_list
 from riemdask.engine.execution import current_client
 from riemdask.engine.frame import Frame
 from riemdask.engine.scratch import at_hand, memory_budget
-from riemdask.features.base import require
+from riemdask.errors import listed, require
 from riemdask.learn.domains import Domain, domain_codes
 from riemdask.learn.pipelines import one_line, steps_of
 from riemdask.meeg import models
@@ -124,7 +124,7 @@ def _for_new_items(
         shared = [str(name) for name in names if name in list(step.domains_)]
         require(
             same is False or not shared,
-            f"The training data also have {', '.join(shared[:5])}. Pass --same-domains if they are "
+            f"The training data also have {listed(shared)}. Pass --same-domains if they are "
             "the same people or sites, or --new-domains if only the names are.",
         )
         step.domains_ = np.array([f"{name} in training" for name in step.domains_])

@@ -7,7 +7,7 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-from riemdask.storage.atomic import file_system, staged
+from riemdask.storage.atomic import exists, write_bytes
 from riemdask.storage.stamps import stamp
 
 
@@ -21,7 +21,7 @@ class Step:
     work: Callable[[], str]
 
     def stamps(self) -> dict[str, str | None]:
-        return {key: stamp([path]) if _exists(path) else None for key, path in self.outputs.items()}
+        return {key: stamp([path]) if exists(path) else None for key, path in self.outputs.items()}
 
 
 class Progress:
@@ -46,10 +46,4 @@ class Progress:
 
     def _save(self, name: str, *state: Any) -> None:
         self.steps[name] = list(state)
-        with staged(self.path, overwrite=True) as draft:
-            draft.write_text(json.dumps(self.steps, indent=1))
-
-
-def _exists(location: str) -> bool:
-    files, path = file_system(location)
-    return bool(files.exists(path))
+        write_bytes(self.path, json.dumps(self.steps, indent=1).encode(), overwrite=True)

@@ -19,8 +19,7 @@ from riemdask.datasets.changes import SIZES, changes_of
 from riemdask.datasets.parcels import simulate_parcels
 from riemdask.engine.execution import progress
 from riemdask.engine.reduction import uniform
-from riemdask.errors import BadItemsWarning
-from riemdask.features.base import require
+from riemdask.errors import BadItemsWarning, require
 from riemdask.features.covariance import Covariance
 from riemdask.features.gaussian import Gaussian
 from riemdask.features.ncmsg import NCMSG

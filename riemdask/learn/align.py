@@ -12,7 +12,8 @@ from riemdask.arrays import AnyArray, Array
 from riemdask.engine.block import Block
 from riemdask.engine.collection import Collection
 from riemdask.engine.frame import Frame
-from riemdask.features.base import OnSpace, Transformer, require
+from riemdask.errors import require
+from riemdask.features.base import OnSpace, Transformer
 from riemdask.geometry.space import Point, Space, as_features, from_features
 from riemdask.geometry.spd import PositiveDefinite
 from riemdask.learn.domains import Domain, domain_names, domains_and_bands

@@ -13,8 +13,8 @@ from sklearn.base import ClassifierMixin
 from riemdask.arrays import AnyArray, Array
 from riemdask.engine.block import Block
 from riemdask.engine.frame import Frame
-from riemdask.errors import InputError
-from riemdask.features.base import Estimator, require
+from riemdask.errors import InputError, require
+from riemdask.features.base import Estimator
 from riemdask.points import Points
 from riemdask.stats.screening import checked_weights, encode
 

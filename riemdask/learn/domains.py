@@ -9,7 +9,7 @@ import xarray as xr
 
 from riemdask.arrays import Array, as_list
 from riemdask.engine.frame import Frame
-from riemdask.features.base import require
+from riemdask.errors import require
 from riemdask.stats.screening import encode
 from riemdask.storage.cells import spelling_key
 

@@ -1,7 +1,6 @@
 """Regression across domains that differ both in their matrices and in their mean target."""
 
 import copy
-import warnings
 from collections.abc import Mapping
 from dataclasses import replace
 from functools import partial
@@ -17,8 +16,8 @@ from sklearn.exceptions import ConvergenceWarning
 from riemdask.arrays import AnyArray, Array
 from riemdask.engine.block import Block
 from riemdask.engine.collection import Collection
+from riemdask.errors import require, warn
 from riemdask.features.bands import OnBands
-from riemdask.features.base import require
 from riemdask.geometry.banded import Banded
 from riemdask.geometry.riemann import AffineInvariant, coth_gains
 from riemdask.geometry.space import Space
@@ -139,11 +138,10 @@ class GOPSA(RegressorMixin, OnBands):
         found = minimize(objective, start, (), "L-BFGS-B", True, options=options)
         objective(found.x)
         if found.nit >= _MOST_STEPS:
-            warnings.warn(
+            warn(
                 f"GOPSA's gradient is still {abs(found.jac).max():.2g} after {found.nit} steps. "
                 "Raise the penalty.",
                 ConvergenceWarning,
-                stacklevel=3,
             )
 
     def _transported(self, domains: _Domains, block: Block) -> Block:
@@ -204,11 +202,10 @@ class GOPSA(RegressorMixin, OnBands):
                 break
         for name, gap, mean in zip(names.values(), gaps, means, strict=True):
             if abs(gap) > 1e-6 * (abs(mean) + abs(mean + gap)):
-                warnings.warn(
+                warn(
                     f"No α gives the domain {name!r} its mean target {mean:g}; the nearest is "
                     f"{mean + gap:g}. Check that mean, or use DomainIntercept.",
                     ConvergenceWarning,
-                    stacklevel=3,
                 )
         return domains
 

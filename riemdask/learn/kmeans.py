@@ -1,6 +1,5 @@
 """k-means on any space."""
 
-import warnings
 from dataclasses import dataclass, replace
 from functools import partial
 from typing import Any, Self
@@ -13,7 +12,7 @@ from riemdask.arrays import AnyArray, Array
 from riemdask.engine.block import Block
 from riemdask.engine.collection import Collection
 from riemdask.engine.reduction import Sample
-from riemdask.features.base import require
+from riemdask.errors import require, warn
 from riemdask.geometry.space import Space, Stack
 from riemdask.learn.base import MAX_CLASSES
 from riemdask.learn.centroid import ByCentroids
@@ -140,11 +139,10 @@ class KMeans(ClusterMixin, ByCentroids):
             f"The points have fewer than {self.n_clusters} distinct values. Use fewer clusters.",
         )
         if best.shift > max(self.tolerance, 1e-16):
-            warnings.warn(
+            warn(
                 f"k-means did not converge in {best.passes} passes: the centres still move by "
                 f"{best.shift:.2g} against a tolerance of {self.tolerance:g}. Raise max_iter.",
                 ConvergenceWarning,
-                stacklevel=3,
             )
         self.centroids_ = best.centres[np.argsort(-best.sizes, kind="stable")]
         self.classes_, self.log_priors_ = np.arange(self.n_clusters), np.zeros(self.n_clusters)

@@ -10,7 +10,7 @@ from riemdask.arrays import Array
 from riemdask.engine.block import Block
 from riemdask.engine.collection import Collection, Step
 from riemdask.engine.frame import Frame
-from riemdask.features.base import require
+from riemdask.errors import require
 from riemdask.stats.screening import encode, usable
 
 MAX_FEATURES = 5000

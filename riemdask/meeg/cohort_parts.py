@@ -8,7 +8,7 @@ from typing import Any
 import pandas as pd
 
 from riemdask.arrays import Array
-from riemdask.features.base import require
+from riemdask.errors import require
 from riemdask.meeg.listing import bids_root
 from riemdask.meeg.signal import Picked
 from riemdask.storage.stamps import digest, stamp

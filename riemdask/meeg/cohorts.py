@@ -3,12 +3,10 @@
 import json
 import math
 import uuid
-import warnings
 from collections import Counter
 from collections.abc import Mapping
 from contextlib import suppress
 from functools import partial
-from pathlib import Path
 from typing import Any
 
 import dask.array as da
@@ -20,14 +18,13 @@ from dask.task_spec import Task
 
 from riemdask.arrays import Array
 from riemdask.engine import execution
-from riemdask.errors import InputError
-from riemdask.features.base import require
+from riemdask.errors import InputError, require, warn
 from riemdask.meeg.cohort_parts import Part, check_trees, describe_part, without_older
 from riemdask.meeg.filterbank import FilterBank
 from riemdask.meeg.recordings import Recordings, item_coords
 from riemdask.meeg.spectral import Spectral
 from riemdask.meeg.subjects import unmixed
-from riemdask.storage.atomic import Location, exclusive, file_system, redacted
+from riemdask.storage.atomic import Location, absolute, exclusive, file_system, redacted
 
 FORMAT = 1
 FORMAT_KEY = "riemdask_cohort_format"
@@ -112,10 +109,9 @@ def write_cohort(
 def _with_stored_channels(recordings: Recordings, stored: list[str]) -> Recordings:
     matched = recordings.with_channels(stored)
     if len(recordings.channels) > len(stored):
-        warnings.warn(
+        warn(
             f"The cohort keeps its {len(stored)} channels, of these {len(recordings.channels)}. "
-            "For more, start afresh with overwrite=True (--overwrite).",
-            stacklevel=3,
+            "For more, start afresh with overwrite=True (--overwrite)."
         )
     return matched
 
@@ -173,7 +169,7 @@ def open_cohort(path: Location) -> xr.DataArray:
     """What `write_cohort` stored, as a lazy (item, frequency, channel, channel2)."""
     index: Mapping[str, Any] = _root(path, "r").attrs.asdict()
     require(bool(index.get("parts")), f"{redacted(path)} is unfinished. Run its job again.")
-    location = str(path) if "://" in str(path) else str(Path(path).absolute())
+    location = absolute(path)
     channels = list(index["kinds"])
     shape = len(index["bands"]["frequency"]), len(channels), len(channels)
     rows = _rows_per_chunk(shape, index["dtype"])

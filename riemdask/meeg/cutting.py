@@ -5,7 +5,7 @@ from collections.abc import Mapping, Sequence
 import numpy as np
 
 from riemdask.arrays import Array
-from riemdask.features.base import require
+from riemdask.errors import listed, require
 from riemdask.meeg.files import Recording
 
 type Columns = dict[str, Array]
@@ -56,7 +56,7 @@ def trials_of(
     for event in names:
         require(
             _key(event) in map(_key, seen),
-            f"No recording has the event {event!r}. Choose among {', '.join(sorted(seen)[:20])}.",
+            f"No recording has the event {event!r}. Choose among {listed(sorted(seen), 20)}.",
         )
     return trials
 

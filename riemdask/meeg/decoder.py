@@ -1,7 +1,6 @@
 """A model that remembers how its matrices were made, and so takes new recordings as they are."""
 
 import json
-import warnings
 from dataclasses import replace
 from typing import Any, Self
 
@@ -13,7 +12,7 @@ from sklearn.utils.validation import check_is_fitted
 
 from riemdask.arrays import Array
 from riemdask.engine.scratch import at_hand
-from riemdask.features.base import require
+from riemdask.errors import require, warn
 from riemdask.meeg.evaluation import with_targets
 from riemdask.meeg.filterbank import FilterBank
 from riemdask.meeg.recordings import Recordings
@@ -78,10 +77,9 @@ class Decoder(BaseEstimator):
         domains = [v for k, v in self.model_.get_params().items() if k.endswith("domain")]
         if "site" in matrices.coords or "site" not in domains:
             return matrices
-        warnings.warn(
+        warn(
             "The recordings state no site, so they are taken as one, named 'new'. If that is "
-            "wrong, give their sites in a table or a pattern.",
-            stacklevel=3,
+            "wrong, give their sites in a table or a pattern."
         )
         return matrices.assign_coords(site=("item", ["new"] * matrices.sizes["item"]))
 

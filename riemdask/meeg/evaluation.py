@@ -1,6 +1,5 @@
 """Test a model on subjects or sites that it has not seen."""
 
-import warnings
 from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any
@@ -14,8 +13,7 @@ from sklearn.pipeline import Pipeline, make_pipeline
 
 from riemdask.arrays import Array, as_list
 from riemdask.engine.scratch import at_hand
-from riemdask.errors import InputError
-from riemdask.features.base import require
+from riemdask.errors import InputError, require, warn
 from riemdask.features.rank import ReduceRank
 from riemdask.features.spatial import LogDiagonal
 from riemdask.features.tangent import TangentSpace
@@ -85,10 +83,7 @@ def with_targets(matrices: xr.DataArray, target: Any) -> tuple[xr.DataArray, Arr
     require(not missing.all(), "No item has a value of the target. Fill in its column.")
     if not missing.any():
         return matrices, values
-    warnings.warn(
-        f"{missing.sum():,} of {len(values):,} items have no target, and are left out.",
-        stacklevel=3,
-    )
+    warn(f"{missing.sum():,} of {len(values):,} items have no target, and are left out.")
     return matrices[~missing], values[~missing]
 
 

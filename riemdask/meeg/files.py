@@ -3,7 +3,6 @@
 import re
 import sys
 import threading
-import warnings
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 from dataclasses import dataclass
@@ -13,7 +12,7 @@ from typing import Any, Self
 import numpy as np
 
 from riemdask.arrays import Array
-from riemdask.errors import InputError, needed
+from riemdask.errors import InputError, needed, warn
 from riemdask.meeg.channels import brain_kinds
 from riemdask.meeg.listing import bids_root, is_raw_bids
 from riemdask.meeg.spans import stretches_between
@@ -139,10 +138,9 @@ def _check_whole(data: Any, name: str) -> None:
         header = file.read(252)
     stated = int(header[236:244].strip(b"\0 ")) * float(header[244:252].strip(b"\0 "))
     if data.duration < stated - 1 / data.info["sfreq"]:
-        warnings.warn(
+        warn(
             f"{name} is cut short: it holds {data.duration:g} s of the {stated:g} s that its "
-            "header states. Those are used.",
-            stacklevel=5,
+            "header states. Those are used."
         )
 
 

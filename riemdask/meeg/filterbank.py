@@ -6,8 +6,7 @@ from typing import Any
 import numpy as np
 
 from riemdask.arrays import Array
-from riemdask.errors import InputError
-from riemdask.features.base import require
+from riemdask.errors import InputError, require
 from riemdask.features.covariance import shrink_oas
 from riemdask.meeg.filtering import butterworth, zero_phase
 from riemdask.meeg.signal import Signal

@@ -5,7 +5,7 @@ from typing import Any, Literal
 
 from sklearn.pipeline import Pipeline, make_pipeline
 
-from riemdask.features.base import require
+from riemdask.errors import require
 from riemdask.features.rank import ReduceRank
 from riemdask.features.spatial import CSP, LogDiagonal, SPoC
 from riemdask.features.tangent import TangentSpace

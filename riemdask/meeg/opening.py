@@ -10,8 +10,7 @@ from typing import Any, Literal
 import numpy as np
 import pandas as pd
 
-from riemdask.errors import InputError
-from riemdask.features.base import require
+from riemdask.errors import InputError, listed, require
 from riemdask.meeg.channels import KINDS, channel_key, plain_name
 from riemdask.meeg.files import Recording
 from riemdask.meeg.listing import bids_root, recordings_in
@@ -143,7 +142,7 @@ def _selected(rows: pd.DataFrame, select: Mapping[str, Any]) -> pd.DataFrame:
         name = coordinate_name(title)
         require(name in rows, f"Cannot select by {title!r}. Choose among {', '.join(rows)}.")
         kept = rows[name].map(spelling_key).isin(list(map(spelling_key, np.atleast_1d(wanted))))
-        have = ", ".join(rows[name].dropna().astype(str).unique()[:10])
+        have = listed(rows[name].dropna().unique(), 10)
         require(kept.any(), f"No recording has the {name} {wanted!r}. Choose among {have}.")
         rows = rows[kept]
     return rows
@@ -187,7 +186,7 @@ def _own_names(recording: Recording, wanted: Sequence[str], asked: Any) -> tuple
             "" if asked and asked not in list(KINDS) else ", pass channels='shared' (--channels)"
         )
         raise InputError(
-            f"{recording.name} lacks {', '.join(missing[:12])}{' and more' * (len(missing) > 12)}. "
+            f"{recording.name} lacks {listed(missing, 12)}. "
             f"Leave that recording out{shared}, or name channels that all have."
         )
     return tuple(by_name.get(name, by_key[channel_key(name)]) for name in wanted)

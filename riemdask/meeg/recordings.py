@@ -3,7 +3,6 @@
 import json
 import math
 import uuid
-import warnings
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from typing import Any, Self
@@ -18,8 +17,7 @@ from riemdask.arrays import Array, as_list
 from riemdask.engine.blas import one_blas_thread
 from riemdask.engine.block import Block
 from riemdask.engine.collection import Collection
-from riemdask.errors import InputError
-from riemdask.features.base import require
+from riemdask.errors import InputError, counted, listed, require, warn
 from riemdask.meeg.channels import channel_key
 from riemdask.meeg.cutting import Columns, trials_of, windows_of
 from riemdask.meeg.files import Recording
@@ -105,7 +103,7 @@ class Recordings:
         places = {channel_key(name): n for n, name in enumerate(self.kinds)}
         if missing := [name for name in names if channel_key(name) not in places]:
             raise InputError(
-                f"{self.picked[0].recording.name} lacks {', '.join(missing[:12])}, or was opened "
+                f"{self.picked[0].recording.name} lacks {listed(missing, 12)}, or was opened "
                 "without. Train the model on channels that all recordings have."
             )
         order, kinds = [places[channel_key(name)] for name in names], list(self.kinds.values())
@@ -179,10 +177,8 @@ class Recordings:
         )
         empty = [n for n, piece in enumerate(pieces) if not len(piece["_row"])]
         if empty:
-            names = ", ".join(self.rows["recording"].iloc[empty[:5]])
-            warnings.warn(
-                f"No {what} is in {counted(len(empty), 'recording')}: {names}.", stacklevel=3
-            )
+            names = listed(self.rows["recording"].iloc[empty])
+            warn(f"No {what} is in {counted(len(empty), 'recording')}: {names}.")
         old = self.rows.iloc[new.pop("_row").astype(int)].reset_index(drop=True)
         old = old.rename(columns={"label": "subject_label"} if "label" in new else {})
         recipe = json.loads(json.dumps(recipe, default=float))  # Without NumPy's numbers.
@@ -261,11 +257,6 @@ def _samples(signal: Signal, spans: Array) -> tuple[Array, Array]:
         values = np.stack([signal.read(*span) for span in spans.tolist()])
     missing = ~np.isfinite(values).all(axis=(1, 2))
     return values, np.where(missing, Status.NO_DATA, 0).astype(np.uint8)
-
-
-def counted(count: int, noun: str) -> str:
-    """ "1 item", "2 items"."""
-    return f"{count:,} {noun}{'s' * (count != 1)}"
 
 
 def item_coords(table: pd.DataFrame) -> dict[str, Any]:

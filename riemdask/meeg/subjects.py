@@ -2,7 +2,6 @@
 
 import os
 import re
-import warnings
 from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
@@ -10,7 +9,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from riemdask.errors import InputError
+from riemdask.errors import InputError, listed, warn
 from riemdask.meeg.listing import bids_root
 from riemdask.storage.atomic import Location
 from riemdask.storage.cells import are_blank, column_key, spelling_key
@@ -82,10 +81,9 @@ def warn_of_lookalikes(subjects: pd.Series) -> None:
     numbers = names.str.casefold().str.extract(r"([a-z]*)0*(\d+)").dropna().sum(axis=1)
     if (again := numbers[numbers.duplicated()]).size:
         first, second, *_ = names[numbers.index[numbers == again.iloc[0]]]
-        warnings.warn(
+        warn(
             f"{first} and {second} are taken as two subjects. Say where the names hold the "
-            "subject, with a pattern such as '{subject}_{condition}', or '{subject}' if they are.",
-            stacklevel=4,
+            "subject, with a pattern such as '{subject}_{condition}', or '{subject}' if they are."
         )
 
 
@@ -152,10 +150,9 @@ def with_table(
     distinct = ~values.assign(subject=theirs).duplicated()
     namesakes = rows["subject"][_at_several_sites(rows) & ours.isin(theirs)]
     if len(namesakes) and "site" not in values:
-        warnings.warn(
+        warn(
             f"Several sites have a {namesakes.iloc[0]}, and all get one row of {table.name}. If "
-            "they are different people, add a column site.",
-            stacklevel=4,
+            "they are different people, add a column site."
         )
     for name in "site", "session", "task", "run":
         unclear = theirs[distinct].duplicated().any() or (name == "site" and len(namesakes))
@@ -165,10 +162,10 @@ def with_table(
     if (twice := theirs[distinct].duplicated().reindex(theirs.index, fill_value=False)).any():
         raise table.fail(subject, twice, "is listed twice, with other values. Keep one row.")
     if (absent := rows["subject"][~ours.isin(theirs)].unique()).size:
-        message = f"{table.name} has no row for {', '.join(absent[:5])}"
+        message = f"{table.name} has no row for {listed(absent)}"
         if not ours.isin(theirs).any():
-            raise InputError(f"{message}; it lists {', '.join(table.text(subject)[:3])}. {remedy}")
-        warnings.warn(f"{message} ({len(absent)} in all): their values are missing.", stacklevel=4)
+            raise InputError(f"{message}; it lists {listed(table.text(subject), 3)}. {remedy}")
+        warn(f"{message}: their values are missing.")
     joined = values[distinct].set_axis(theirs[distinct]).reindex(ours).set_axis(rows.index)
     for name in joined.columns.intersection(rows.columns):
         # A row per subject cannot rename a subject's sessions, and no row erases nothing.

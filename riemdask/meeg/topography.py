@@ -5,8 +5,7 @@ from typing import Any
 import numpy as np
 import xarray as xr
 
-from riemdask.errors import InputError
-from riemdask.features.base import require
+from riemdask.errors import InputError, require
 from riemdask.features.rank import ReduceRank
 from riemdask.features.spatial import SpatialFilters
 from riemdask.geometry.spd import power

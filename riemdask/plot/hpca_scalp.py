@@ -5,7 +5,7 @@ from typing import Any
 import numpy as np
 from matplotlib.figure import Figure
 
-from riemdask.features.base import require
+from riemdask.errors import require
 from riemdask.hpca.model import HybridPCA
 from riemdask.plot.hpca import leading
 from riemdask.plot.hpca_panels import cells, panels

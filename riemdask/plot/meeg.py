@@ -5,7 +5,7 @@ from typing import Any
 import numpy as np
 from matplotlib.figure import Figure
 
-from riemdask.features.base import require
+from riemdask.errors import require
 from riemdask.meeg.evaluation import ALL, Evaluation
 from riemdask.meeg.topography import patterns
 from riemdask.plot.figure import Picture

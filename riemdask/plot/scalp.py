@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 
 from riemdask.arrays import Array
-from riemdask.errors import InputError
+from riemdask.errors import InputError, listed
 from riemdask.meeg.channels import (
     are_placed,
     channel_key,
@@ -28,7 +28,7 @@ def draw_scalp(
         if info is None or not are_placed(info, channels):
             if unknown := [name for name in channels if not is_standard(name)]:
                 raise InputError(
-                    f"The positions of {', '.join(unknown[:5])} are unknown. Pass the info of a "
+                    f"The positions of {listed(unknown)} are unknown. Pass the info of a "
                     "recording that has them."
                 )
             info = mne.create_info(list(map(plain_name, channels)), 1.0, "eeg")

@@ -1,7 +1,6 @@
 """Centres of mass of groups of points, all groups in the same few passes."""
 
 import math
-import warnings
 from collections.abc import Callable
 from contextlib import nullcontext
 from dataclasses import dataclass, replace
@@ -16,7 +15,7 @@ from riemdask.engine.blas import one_blas_thread
 from riemdask.engine.block import Block
 from riemdask.engine.collection import Collection
 from riemdask.engine.reduction import Sample
-from riemdask.errors import InputError
+from riemdask.errors import InputError, warn
 from riemdask.geometry.space import Point, Space, Stack, Sums
 from riemdask.points import parts_of
 from riemdask.stats.screening import screen, usable
@@ -241,9 +240,8 @@ def _warn_unconverged(centres: dict[int, Centre], tolerance: float) -> None:
             "stalled": "Rounding allows no better on such points: shrink them, or loosen it.",
             "max_iter": "Raise max_iter.",
         }[worst.stop]
-        warnings.warn(
+        warn(
             f"{len(failed)} of {len(centres)} means did not converge: gradient norm "
             f"{worst.gradient_norm:.2g} against a tolerance of {tolerance:g}. {remedy}",
             ConvergenceWarning,
-            stacklevel=4,
         )

@@ -47,6 +47,16 @@ def file_system(location: Location) -> tuple[Any, str]:
     return files, path
 
 
+def exists(location: Location) -> bool:
+    files, path = file_system(location)
+    return bool(files.exists(path))
+
+
+def absolute(location: Location) -> str:
+    """A URL as it is; a path as a worker in another folder can use it."""
+    return str(location if "://" in str(location) else Path(location).expanduser().absolute())
+
+
 def open_file(location: Location, compression: str | None = None) -> Any:
     """A context in which to read a local or remote file as bytes."""
     file_system(location)
@@ -210,3 +220,9 @@ def _copy_in(files: Any, draft: str, path: str) -> None:
         some = [name for name in names if (name in _ZARR_MARKS) == last]
         files.copy([f"{draft}/{name}" for name in some], [f"{path}/{name}" for name in some])
     files.rm(lock)
+
+
+def write_bytes(target: Location, content: bytes, *, overwrite: bool) -> None:
+    """Whole or not at all."""
+    with staged(target, overwrite=overwrite) as draft:
+        draft.write_bytes(content)

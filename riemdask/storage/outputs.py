@@ -5,7 +5,7 @@ from contextlib import ExitStack
 from pathlib import Path
 
 from riemdask.errors import InputError
-from riemdask.storage.atomic import Location, check_writable, redacted, staged
+from riemdask.storage.atomic import Location, absolute, check_writable, redacted, staged
 
 PICTURES = (".png", ".pdf", ".svg")
 PAGES = (".html", ".htm")
@@ -28,7 +28,11 @@ def check_distinct(outputs: Paths, inputs: Paths) -> None:
     """Raise if an output would replace an input, a store that holds one, or another output."""
 
     def place(location: Location) -> Path:
-        return Path(redacted(location)) if "://" in str(location) else Path(location).resolve()
+        return (
+            Path(redacted(location))
+            if "://" in str(location)
+            else Path(absolute(location)).resolve()
+        )
 
     taken = set(map(place, filter(None, inputs)))
     for output in filter(None, outputs):

@@ -10,8 +10,7 @@ import xarray as xr
 from odc.geo.geobox import GeoBox
 from toolz import groupby
 
-from riemdask.errors import InputError
-from riemdask.features.base import require
+from riemdask.errors import InputError, require
 from riemdask.imagery.archives import arrays, bands, layout, provenance
 from riemdask.imagery.archives.layers import Layer
 from riemdask.imagery.archives.listing import expand, suffix_of

@@ -19,8 +19,7 @@ from pyproj.exceptions import CRSError
 from rasterio.warp import transform_bounds
 
 from riemdask.arrays import Array
-from riemdask.errors import InputError
-from riemdask.features.base import require
+from riemdask.errors import InputError, require
 from riemdask.imagery.archives.layers import File
 from riemdask.imagery.archives.request import Request
 from riemdask.imagery.grid import (

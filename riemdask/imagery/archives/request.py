@@ -13,8 +13,7 @@ from typing import Any
 
 import pandas as pd
 
-from riemdask.errors import InputError
-from riemdask.features.base import require
+from riemdask.errors import InputError, require
 from riemdask.storage.atomic import Location
 
 RESAMPLINGS = ("nearest", "bilinear", "average")

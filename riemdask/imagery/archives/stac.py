@@ -7,7 +7,6 @@ from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, replace
 from datetime import date
 from functools import cached_property
-from pathlib import Path
 from typing import Any
 from urllib.parse import urljoin
 
@@ -19,8 +18,7 @@ from pystac_client.exceptions import APIError
 from pystac_client.stac_api_io import StacApiIO
 from urllib3 import Retry
 
-from riemdask.errors import InputError
-from riemdask.features.base import require
+from riemdask.errors import InputError, require
 from riemdask.imagery.archives import bands
 from riemdask.imagery.archives.layers import Layer, Scaling
 from riemdask.imagery.archives.layout import Area
@@ -29,7 +27,7 @@ from riemdask.imagery.archives.names import Name, name_of
 from riemdask.imagery.archives.products import by_baseline
 from riemdask.imagery.archives.request import Request
 from riemdask.imagery.scenes import Header, headers_of
-from riemdask.storage.atomic import redacted
+from riemdask.storage.atomic import absolute, redacted
 
 _MOST_ITEMS = 5000
 _RETRY = Retry(
@@ -70,9 +68,7 @@ def stac_layers(sources: Sequence[Any], area: Area | None, request: Request) -> 
 
 def _items_of(source: Any, area: Area | None, request: Request) -> Iterable[pystac.Item]:
     if isinstance(source, str | os.PathLike):
-        source = _read(
-            str(source if "://" in str(source) else Path(source).expanduser().absolute())
-        )
+        source = _read(absolute(source))
     if isinstance(source, Client) and source.conforms_to("ITEM_SEARCH"):
         if not request.collection or area is None:
             raise InputError(
