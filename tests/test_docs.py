@@ -128,6 +128,17 @@ def test_the_deployments_use_options_that_exist():
         Cluster.model_validate(table)
 
 
+def test_the_links_of_the_readme_lead_somewhere():
+    """Sphinx checks those of the other pages."""
+    links = re.findall(r"\]\((?!https:)([^#)]+)#?([^)]*)\)", (ROOT / "README.md").read_text())
+    assert links
+    for path, anchor in links:
+        assert (ROOT / path).exists()
+        if anchor:
+            titles = re.findall(r"^#+ (.+)", (ROOT / path).read_text(), re.M)
+            assert anchor in [re.sub(r"[^\w -]", "", x.lower()).replace(" ", "-") for x in titles]
+
+
 def test_the_api_reference_lists_each_public_name_once():
     listed = re.findall(r"^   ([\w.]+)$", (ROOT / "docs" / "api.md").read_text(), re.M)
     fields = [name for name in rd.__all__ if inspect.ismodule(getattr(rd, name))]
