@@ -334,7 +334,9 @@ def breizhcrops(count):
     pd.DataFrame(index).rename_axis("idx").to_csv(folder / "frh01.csv")
     days = pd.date_range("2017-01-03", periods=60, freq="6D").as_unit("ns").astype(int)
     bands = [f"B{n:02}" for n in range(1, 13)]
-    parcels = rd.simulate_parcels(count, n_dates=60).sel(band=[*bands[:8], "B8A", *bands[8:]]).values
+    parcels = (
+        rd.simulate_parcels(count, n_dates=60).sel(band=[*bands[:8], "B8A", *bands[8:]]).values
+    )
     with h5py.File(folder / "frh01.h5", "w") as file:
         for key, parcel in zip(keys, parcels, strict=True):
             file[key] = np.column_stack([1e4 * parcel.T, np.zeros((60, 3)), days])

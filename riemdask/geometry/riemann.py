@@ -1,5 +1,6 @@
 """Positive definite matrices with the affine-invariant metric."""
 
+import functools
 import math
 
 import numpy as np
@@ -8,11 +9,12 @@ from riemdask.arrays import Array
 from riemdask.geometry.space import Sums, squared_norms, weighted_sum
 from riemdask.geometry.spd import PositiveDefinite, congruence, power, whitener_of
 from riemdask.kernels import spectral, triangular
-from riemdask.kernels.hermitian import adjoint, symmetrize, unpack
+from riemdask.kernels.handover import LARGEST_FOR_VECTORS
+from riemdask.kernels.hermitian import adjoint, as_real, symmetrize, unpack
+from riemdask.kernels.nearest import pruned_log_norms
 
 _CONJUGATE_GRADIENTS = 20
 _FEWEST_TO_PRUNE = 4
-_MARGIN = 1 - 1e-4
 _WIDE = math.log(2e5)
 
 
@@ -48,27 +50,21 @@ class AffineInvariant(PositiveDefinite):
             logs[wide] = np.where(nearer_top, forward, backward)
         return squared_norms(logs)
 
-    def lower_bounds(self, points: Array, centres: Array) -> Array | None:
+    def pruned_divergences(self, points: Array, centres: Array, offsets: Array) -> Array:
         """Tangent vectors are no farther apart than their points, as the curvature is negative.
 
-        Taken amid the centres, the bound is about 99% tight on real data.
+        Taken amid the centres, that bound is about 99% tight on real data.
         """
-        if len(centres) < _FEWEST_TO_PRUNE:
-            return None
-        dtype = np.result_type(points, centres)
-        traces = np.einsum("nii->n", centres).real
-        anchor = weighted_sum(np.exp(np.log(traces).mean()) / traces / len(centres), centres)
-        anchor = self.exp(self.log(centres, anchor).mean(axis=0, keepdims=True), anchor)
-        whitener = whitener_of(anchor[0].astype(dtype))
-        own, theirs = (spectral.logm(x, whitener, packed=True) for x in (points, centres))
-        # ‖a − b‖² as one product. The margin covers the rounding of the logarithms.
-        left = np.column_stack([own, _MARGIN * squared_norms(own), np.ones(len(own))])
-        right = np.column_stack(
-            [-2 * theirs, np.ones(len(theirs)), _MARGIN * squared_norms(theirs)]
-        )
-        bounds: Array = left @ right.T
-        bounds[np.isnan(bounds[:, 0])] = 0  # A bound that failed rules nothing out.
-        return bounds
+        copies = 2 if np.iscomplexobj(points) or np.iscomplexobj(centres) else 1
+        if len(centres) < _FEWEST_TO_PRUNE or copies**2 * centres[0].size > LARGEST_FOR_VECTORS:
+            return super().pruned_divergences(points, centres, offsets)
+        own, theirs = (as_real(points), as_real(centres)) if copies == 2 else (points, centres)
+        seen = _seen_from_amid(theirs.astype(float).tobytes(), theirs.shape[1])
+        table, spreads = pruned_log_norms(own, *seen, copies * offsets)
+        table /= copies
+        if np.count_nonzero(wide := spreads > _WIDE):
+            table[wide] = super().pruned_divergences(points[wide], centres, offsets)
+        return table
 
     def align(self, points: Array, centre: Array, target: Array, factor: float) -> Array:
         if factor == 1:
@@ -96,6 +92,17 @@ class AffineInvariant(PositiveDefinite):
         turn = left @ right
         direction = curvature.solve(turn @ unpack(means[0], len(centre)) @ adjoint(turn))
         return congruence(root @ adjoint(turn), spectral.expm(symmetrize(direction)[None])[0])
+
+
+@functools.lru_cache(8)
+def _seen_from_amid(centres: bytes, size: int) -> tuple[Array, Array, Array]:
+    """What `pruned_log_norms` takes of the centres. A map asks for it again in every batch."""
+    space, stack = AffineInvariant(), np.frombuffer(centres).reshape(-1, size, size)
+    traces = np.einsum("nii->n", stack)
+    anchor = weighted_sum(np.exp(np.log(traces).mean()) / traces / len(stack), stack)
+    anchor = space.exp(space.log(stack, anchor).mean(axis=0, keepdims=True), anchor)[0]
+    whiteners = np.array([whitener_of(matrix) for matrix in (anchor, *stack)])
+    return whiteners[0], spectral.logm(stack, whiteners[0]), whiteners[1:]
 
 
 def relative_eigenvalues(points: Array, others: Array) -> Array:

@@ -107,9 +107,10 @@ class Space(ABC):  # noqa: B024  (a subclass gives either log and exp, or the me
             table[:, k] = self.divergence(points, others[k])
         return table
 
-    def lower_bounds(self, points: Stack, centres: Stack) -> Array | None:
-        """Cheap lower bounds (n, k) of the divergences to k centres, if the space has any."""
-        return None
+    def pruned_divergences(self, points: Stack, centres: Stack, offsets: Array) -> Array:
+        """`divergences` plus `offsets` (k,). Each row's least is exact; others may be too low."""
+        table: Array = self.divergences(points, centres) + offsets
+        return table
 
     def contains(self, points: Stack) -> Array:
         """Whether each point is in the space."""

@@ -24,7 +24,7 @@ from riemdask.imagery.grid import grid_of
 
 MAX_CLASSES = 1000
 
-_NODES = 257
+_FEW_NODES, _NODES = 33, 257
 _NOMINAL_WITHIN = 0.01
 _SQUARE_METRES_PER_HECTARE = 1e4
 _THUMBNAIL = 900
@@ -95,10 +95,20 @@ def pixel_hectares(grid: GeoBox) -> float | RectBivariateSpline:
     assert grid.crs
     crs = grid.crs.proj
     nominal = abs(grid.transform.determinant) * crs.axis_info[0].unit_conversion_factor ** 2
-    if (ellipsoid := crs.get_geod()) is None:
-        return float(nominal / _SQUARE_METRES_PER_HECTARE)
+    if crs.get_geod() is not None:
+        ratios = _ground_areas(grid, _FEW_NODES)[2] / nominal
+        if crs.is_geographic or (abs(ratios - 1) > _NOMINAL_WITHIN).any():
+            down, across, areas = _ground_areas(grid, _NODES)
+            hectares = np.nan_to_num(areas) / _SQUARE_METRES_PER_HECTARE
+            return RectBivariateSpline(down, across, hectares, kx=1, ky=1)
+    return float(nominal / _SQUARE_METRES_PER_HECTARE)
+
+
+def _ground_areas(grid: Any, count: int) -> tuple[Array, Array, Array]:
+    """Evenly spaced rows and columns, and the square metres of a pixel where they cross."""
+    crs = grid.crs.proj
     to_degrees = Transformer.from_crs(crs, GeographicCRS(datum=crs.datum), always_xy=True).transform
-    down, across = (np.linspace(0.25, size - 0.25, _NODES) for size in grid.shape.yx)
+    down, across = (np.linspace(0.25, size - 0.25, count) for size in grid.shape.yx)
     nodes: Any = np.meshgrid(across, down)
 
     def side(right: float, lower: float) -> tuple[Array, Array]:
@@ -107,12 +117,8 @@ def pixel_hectares(grid: GeoBox) -> float | RectBivariateSpline:
             grid.transform @ (nodes[0] + s * right, nodes[1] + s * lower) for s in (-0.01, 0.01)
         )
         start, end = (to_degrees(*point) for point in ends)
-        bearing, _, metres = ellipsoid.inv(*start, *end)
+        bearing, _, metres = crs.get_geod().inv(*start, *end)
         return np.radians(bearing), metres / 0.02
 
     (east, width), (south, height) = side(1, 0), side(0, 1)
-    areas = width * height * abs(np.sin(south - east))
-    if not crs.is_geographic and not (abs(areas / nominal - 1) > _NOMINAL_WITHIN).any():
-        return float(nominal / _SQUARE_METRES_PER_HECTARE)
-    hectares = np.nan_to_num(areas) / _SQUARE_METRES_PER_HECTARE
-    return RectBivariateSpline(down, across, hectares, kx=1, ky=1)
+    return down, across, width * height * abs(np.sin(south - east))

@@ -1,5 +1,6 @@
 """Find the labelled pixels of a grid, from polygons, points or a label raster."""
 
+import json
 import os
 import warnings
 from collections.abc import Iterator, Sequence
@@ -11,6 +12,7 @@ import numpy as np
 import pandas as pd
 import shapely
 import xarray as xr
+from affine import Affine
 from odc.geo.geobox import GeoBox
 from rasterio.features import rasterize
 
@@ -118,13 +120,14 @@ def _from_features(
     for window in _windows(grid) if len(polygons) else ():
         top, left = window[0].start, window[1].start
         box = shapely.box(left, top, window[1].stop, window[0].stop)
-        near = polygons.iloc[np.sort(polygons.sindex.query(box))].translate(-left, -top)
+        near = polygons.iloc[np.sort(polygons.sindex.query(box))]
         if near.empty:
             continue
-        pairs = list(zip(near, near.index, strict=True))
+        pairs = list(zip(map(json.loads, shapely.to_geojson(near)), near.index, strict=True))
         shape = (window[0].stop - top, window[1].stop - left)
+        corner = Affine.translation(left, top)
         last, first = (
-            rasterize(order, shape, fill=NO_FEATURE, dtype="int32")
+            rasterize(order, shape, fill=NO_FEATURE, transform=corner, dtype="int32")
             for order in (pairs, pairs[::-1])
         )
         rows, columns = np.nonzero(last != NO_FEATURE)

@@ -1,6 +1,7 @@
 """Write a map as Cloud Optimized GeoTIFFs or as zarr."""
 
 import json
+import uuid
 from collections.abc import Iterator, Mapping
 from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass
@@ -55,7 +56,9 @@ def map_layers(result: xr.Dataset) -> xr.Dataset:
             "The layer 'label' has lost its integer codes or its attributes. To mask a map, use "
             "label.where(keep, label.nodata)."
         )
-    return result.chunk(dict.fromkeys(result.dims, -1) | dict(label.chunk().chunksizes))
+    # With a token, xarray need not hash the values of layers that are in memory.
+    tiles = dict.fromkeys(result.dims, -1) | dict(label.chunksizes)
+    return result.chunk(tiles, token=uuid.uuid4().hex)
 
 
 def with_provenance(result: xr.Dataset, **facts: object) -> xr.Dataset:

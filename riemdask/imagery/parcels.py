@@ -191,9 +191,11 @@ def _sums(tile: Array, window: Array, shapes: pd.Series, nodata: float) -> _Sums
 
 
 def _valid_sums(values: Array, covered: Array, nodata: float) -> tuple[Array, Array]:
-    pixels = as_float(values[..., covered], nodata)
-    valid = np.isfinite(pixels).all(axis=1, keepdims=True)
-    return np.where(valid, pixels, 0).sum(axis=2, dtype=float), valid.sum(axis=(1, 2))
+    box = values.reshape(*values.shape[:2], -1)
+    pixels = as_float(box.compress(covered.ravel(), axis=2), nodata)
+    valid = np.isfinite(pixels).all(axis=1)
+    np.copyto(pixels, 0, where=~valid[:, None])
+    return pixels.astype(float) @ np.ones(pixels.shape[2]), valid.sum(axis=1)
 
 
 def _means(sums: _Sums, places: Array, cube: xr.DataArray) -> tuple[Array, Array]:

@@ -59,6 +59,8 @@ def _averaged(tile: Array, sigma: float, radius: int) -> Array:
 
 
 def _likeliest(tile: Array, nodata: int) -> Array:
-    return np.where(np.isnan(tile[0]), nodata, tile.argmax(axis=0)).astype(
-        np.min_scalar_type(nodata)
-    )
+    """The first class with the greatest probability. `argmax` is slow along a first axis."""
+    codes, greatest = np.full(tile.shape[1:], nodata, np.min_scalar_type(nodata)), tile.max(axis=0)
+    for code in reversed(range(len(tile))):
+        np.putmask(codes, tile[code] == greatest, code)
+    return codes

@@ -21,13 +21,17 @@ from riemdask.kernels.lanes import (
 )
 from riemdask.kernels.matrices import Matrix
 
-_EPSILON_SQUARED = 2.0**-106
+ROUNDING = 2.0**-106
+"""The square of an off-diagonal entry, relative to its neighbours, that no eigenvalue feels."""
+
 _TINY = 1e-280  # Relative: matrices are scaled to about 1 first.
 _MAX_SWEEPS = 60
 
 
 @kernel
-def eigenvalues_in_place(a: Matrix, values: Matrix, off: Matrix, work: Matrix) -> None:
+def eigenvalues_in_place(
+    a: Matrix, values: Matrix, off: Matrix, work: Matrix, negligible: Lane
+) -> None:
     """The eigenvalues, unordered, of the upper triangle of `a`, which is destroyed."""
     scale = tridiagonalize(a, values, off, work)
     for i in range(a.rows - 1):
@@ -35,9 +39,9 @@ def eigenvalues_in_place(a: Matrix, values: Matrix, off: Matrix, work: Matrix) -
     for last in range(a.rows - 1, 0, -1):
         first = splat(0.0)
         for i in range(last - 1):
-            first = where(_coupled(values, i, off[i]), first, i + 1)
+            first = where(_coupled(values, i, off[i], negligible), first, i + 1)
         for _ in range(_MAX_SWEEPS):
-            active = _coupled(values, last - 1, off[last - 1])
+            active = _coupled(values, last - 1, off[last - 1], negligible)
             if not any_lane(active):
                 break
             _sweep_values(values, off, where(active, first, last + 1), last)
@@ -62,9 +66,9 @@ def diagonalize(
     for last in range(a.rows - 1, 0, -1):
         first = splat(0.0)
         for i in range(last - 1):
-            first = where(_coupled(values, i, off[i] * off[i]), first, i + 1)
+            first = where(_coupled(values, i, off[i] * off[i], ROUNDING), first, i + 1)
         for sweep in range(_MAX_SWEEPS + 1):
-            active = _coupled(values, last - 1, off[last - 1] * off[last - 1])
+            active = _coupled(values, last - 1, off[last - 1] * off[last - 1], ROUNDING)
             if not any_lane(active):
                 break
             if sweep == _MAX_SWEEPS or (record and end + last >= out.columns):
@@ -176,9 +180,9 @@ def _accumulate_reflections(a: Matrix, vectors: Matrix) -> None:
 
 
 @kernel
-def _coupled(diagonal: Matrix, i: int, off_squared: Lane) -> Mask:
+def _coupled(diagonal: Matrix, i: int, off_squared: Lane, negligible: Lane) -> Mask:
     """Whether the entry between i and i + 1 still matters. False for NaN."""
-    return off_squared > _EPSILON_SQUARED * abs(diagonal[i] * diagonal[i + 1]) + _TINY
+    return off_squared > negligible * abs(diagonal[i] * diagonal[i + 1]) + _TINY
 
 
 @kernel

@@ -13,9 +13,9 @@ from riemdask.arrays import Array
 from riemdask.kernels import dense, handover
 from riemdask.kernels.compiler import Input, Output, entry, kernel
 from riemdask.kernels.dense import LOWER_A, LOWER_B, LOWER_RESULT, UPPER_B
-from riemdask.kernels.eigen import diagonalize, eigenvalues_in_place, tridiagonalize
+from riemdask.kernels.eigen import ROUNDING, diagonalize, eigenvalues_in_place, tridiagonalize
 from riemdask.kernels.hermitian import adjoint, as_complex, as_real, pack, symmetrize
-from riemdask.kernels.lanes import WIDTH, any_lane, maximum, splat, sqrt, where
+from riemdask.kernels.lanes import WIDTH, Lane, any_lane, maximum, splat, sqrt, where
 from riemdask.kernels.logarithm import MOST_NODES, rules, tridiagonal_log
 from riemdask.kernels.matrices import Matrix, lane_matrix, scalars, transposed
 from riemdask.kernels.transfer import Stack, gather, launch, scatter
@@ -174,11 +174,27 @@ def _is_lower(whitener: Matrix) -> bool:
 
 
 @kernel
-def _whiten(whitener: Matrix, lower: bool, a: Matrix, work: Matrix) -> None:
-    """From the Cholesky factor L in `a` to the upper triangle of (WL)(WL)ᵀ."""
+def whiten(whitener: Matrix, lower: bool, factor: Matrix, work: Matrix, out: Matrix) -> None:
+    """From the Cholesky factor L to the upper triangle of (WL)(WL)ᵀ. `out` may be the factor."""
     triangular = LOWER_RESULT | LOWER_A if lower else 0
-    dense.multiply(whitener, transposed(a), work, triangular | UPPER_B)
-    dense.multiply(work, work, transposed(a), LOWER_RESULT | (LOWER_B if lower else 0))
+    dense.multiply(whitener, transposed(factor), work, triangular | UPPER_B)
+    dense.multiply(work, work, transposed(out), LOWER_RESULT | (LOWER_B if lower else 0))
+
+
+@kernel
+def log_norm(a: Matrix, values: Matrix, off: Matrix, work: Matrix) -> tuple[Lane, Lane]:
+    """∑ log² λ and log(λ_max/λ_min) of the upper triangle of `a`, which is destroyed."""
+    # An off-diagonal entry that is left changes the sum only by its square.
+    least = splat(0.0)
+    for i in range(a.rows):
+        least = maximum(abs(a[i, i] - 1.0) / (a[i, i] + 1.0), least)
+    eigenvalues_in_place(a, values, off, work, maximum(2.0**-53 * least * least, ROUNDING))
+    squares, top, bottom = splat(0.0), splat(-math.inf), splat(-math.inf)
+    for i in range(values.columns):
+        value = dense.log(maximum(_FLOOR, values[i]))
+        squares += value * value
+        top, bottom = maximum(value, top), maximum(-value, bottom)
+    return squares, top + bottom
 
 
 @entry
@@ -195,15 +211,11 @@ def _eigenvalues(
         gather(matrices, start, a)
         if w.rows:
             dense.factorize_checked(a, tolerance, values, off, work)
-            _whiten(w, lower, a, b)
-        eigenvalues_in_place(a, values, off, work)
+            whiten(w, lower, a, b, a)
         if norms:
-            squares, top, bottom = splat(0.0), splat(-math.inf), splat(-math.inf)
-            for i in range(size):
-                value = dense.log(maximum(_FLOOR, values[i]))
-                squares += value * value
-                top, bottom = maximum(value, top), maximum(-value, bottom)
-            summary[0], summary[1] = squares, top + bottom
+            summary[0], summary[1] = log_norm(a, values, off, work)
+        else:
+            eigenvalues_in_place(a, values, off, work, splat(ROUNDING))
         scatter(summary if norms else values, start, out)
 
 
@@ -228,7 +240,7 @@ def _decompose(
         gather(matrices, start, a)
         if w.rows:
             dense.factorize_checked(a, tolerance, values, off, work)
-            _whiten(w, lower, a, vectors)
+            whiten(w, lower, a, vectors, a)
         scale = tridiagonalize(a, values, off, work)
         wanted = splat(0.0) == 0.0
         if code == _LOG:

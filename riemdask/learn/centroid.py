@@ -14,7 +14,6 @@ from riemdask.points import stack
 from riemdask.stats.centres import group_centres
 from riemdask.stats.distance import to_each
 from riemdask.stats.mean import in_order
-from riemdask.stats.nearest import pruned_divergences
 from riemdask.stats.screening import flag_failures, have_nan
 
 _FEW = 64
@@ -42,7 +41,7 @@ class ByCentroids(OnSpace, Labeller):
     def _pruned(self, block: Block) -> Block:
         if not self.prune:
             return self.log_odds(block)
-        table = pruned_divergences(self.space, block.values, self.centroids_, -self.log_priors_)
+        table = self.space.pruned_divergences(block.values, self.centroids_, -self.log_priors_)
         return self._odds(block, table)
 
     def _odds(self, block: Block, table: Array) -> Block:

@@ -18,7 +18,6 @@ from riemdask.learn.base import MAX_CLASSES
 from riemdask.learn.centroid import ByCentroids
 from riemdask.points import in_double, stack
 from riemdask.stats.centres import divided, draw_samples, sample_weights, scaled_space
-from riemdask.stats.nearest import pruned_divergences
 from riemdask.stats.screening import checked_weights, screen, usable
 from riemdask.status import Tally
 
@@ -211,7 +210,7 @@ def _assign(space: Space, trials: dict[int, Stack], block: Block) -> dict[int, A
     """For each start: the inertia, each cluster's sums and sample, and the farthest points."""
     block, summaries = usable(block), {}
     for n, centres in trials.items() if len(block) else ():
-        table = pruned_divergences(space, block.values, centres, np.zeros(len(centres)))
+        table = space.pruned_divergences(block.values, centres, np.zeros(len(centres)))
         table = np.nan_to_num(table, nan=np.inf)
         costs = table.min(axis=1)
         assigned = replace(block, columns={**block.columns, "group": table.argmin(axis=1)})

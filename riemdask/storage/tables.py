@@ -81,14 +81,14 @@ class Table:
 
     def text(self, column: str) -> pd.Series:
         """A column as text, empty where missing."""
-        text = self.cells[column]
+        text: pd.Series = self.cells[column]
         return text if self.separator else text.astype(str).fillna("").str.strip()
 
     def filled(self, column: str) -> Array:
         """Which cells are neither empty nor a mark such as NA."""
         places, distinct = self.text(column).factorize()
-        filled: Array = ~distinct.str.lower().isin(cells.NOT_AVAILABLE)
-        return filled[places]
+        filled: Array = ~distinct.str.lower().isin(cells.NOT_AVAILABLE)[places]
+        return filled
 
     def is_numeric(self, column: str) -> bool:
         """Whether a column holds numbers, or mostly text that is written like them."""

@@ -171,3 +171,15 @@ def test_indefinite_matrices_have_eigenvalues():
     stack[0], stack[1] = 0, np.eye(6, k=1) + np.eye(6, k=-1)
     assert_allclose(np.sort(spectral.eigenvalues(stack)), np.linalg.eigvalsh(stack), atol=1e-14)
     assert_allclose(spectral.expm(stack), scipy.linalg.expm(stack), atol=1e-13)
+
+
+@pytest.mark.parametrize("size", [1, 3, 8])
+def test_singular_values_of_well_and_ill_conditioned_matrices(size):
+    stack = np.random.default_rng(size).standard_normal((60, size, size))
+    stack[:30, 0] *= np.logspace(-14, 0, 30)[:, None]
+    stack[30] = 0
+    left, values, right = spectral.svd(stack)
+    assert_allclose(left * values[:, None] @ right, stack, atol=1e-12)
+    assert_allclose(np.sort(values)[:, ::-1], np.linalg.svdvals(stack), atol=1e-12)
+    for factor in left, right:
+        assert_allclose(factor @ factor.mT, np.broadcast_to(np.eye(size), stack.shape), atol=1e-10)

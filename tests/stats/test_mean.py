@@ -112,3 +112,24 @@ def test_channels_in_very_different_units_keep_their_rank():
 def test_bad_input_is_named(call, message):
     with pytest.raises(rd.InputError, match=message):
         call()
+
+
+@pytest.mark.parametrize("dtype", [float, complex])
+def test_scattered_subspaces_take_half_the_passes_of_gradient_steps(dtype):
+    class Plain(rd.Grassmann):
+        step = rd.Space.step
+
+    bases = np.linalg.svd(signals(6000, 9, 20, dtype=dtype), full_matrices=False)[0][..., :3]
+    found = rd.mean(bases, rd.Grassmann(), diagnostics=True)
+    plain = rd.mean(bases, Plain(), diagnostics=True, max_iter=1000)
+    assert found.passes <= plain.passes / 2
+    assert_allclose(found.dispersion, plain.dispersion, rtol=1e-4)
+    assert np.linalg.norm(rd.Grassmann().log(bases, found.point).mean(axis=0)) <= 1e-8
+
+
+def test_a_euclidean_mean_takes_one_pass_and_loses_nothing_to_an_offset():
+    vectors = 1e9 + np.random.default_rng(0).standard_normal((5000, 3))
+    found = rd.mean(da.from_array(vectors, (700, 3)), rd.Euclidean(), diagnostics=True)
+    assert found.passes == 1
+    assert_allclose(found.point - 1e9, (vectors - 1e9).mean(axis=0), atol=1e-5)
+    assert_allclose(found.dispersion, (vectors - 1e9).var(axis=0).sum(), rtol=1e-6)
