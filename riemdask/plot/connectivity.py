@@ -126,3 +126,4 @@ def _name_regions(axes: Any, regions: Array) -> None:
     labels = [_short(regions[n]) for n in ticks]
     axes.set_xticks(ticks, labels, rotation=90, size=7, parse_math=False)
     axes.set_yticks(ticks, labels, size=7, parse_math=False)
+    axes.set_xlabel("region")

@@ -43,9 +43,14 @@ def cells(array: xr.DataArray, *dims: str) -> list[tuple[str, dict[str, int]]]:
 
     def title(place: dict[str, int]) -> str:
         names = {dim: array[dim].values[n] for dim, n in place.items()}
-        return plain(*(name if dim == "level" else f"{dim} {name}" for dim, name in names.items()))
+        return plain(*(name if _is_word(name) else f"{dim} {name}" for dim, name in names.items()))
 
     return [(title(place), place) for place in places]
+
+
+def _is_word(name: Any) -> bool:
+    """Whether it speaks for itself, as "patients" does and 1, "A" or True do not."""
+    return isinstance(name, str) and len(name) > 3 and name[0].isalpha()
 
 
 def axis_label(array: xr.DataArray, dim: Any) -> str:
