@@ -32,7 +32,9 @@ def test_the_readme_lists_all_six():
 def test_a_notebook_is_stored_as_one_clean_run(name):
     notebook, cells = read(name), code_cells(name)
     outputs = [output for cell in cells for output in cell.outputs]
-    figures = [each.data.pop("image/png") for each in outputs if "image/png" in each.get("data", ())]
+    figures = [
+        each.data.pop("image/png") for each in outputs if "image/png" in each.get("data", ())
+    ]
     assert [cell.execution_count for cell in cells] == list(range(1, len(cells) + 1))
     assert len(figures) >= 2
     assert not [each for each in outputs if "traceback" in each or each.get("name") == "stderr"]
@@ -90,7 +92,11 @@ def test_the_shifts_on_rondonia(run_on_own_data):
     ("kind", "files", "shape"),
     [
         ("radar image", {"scene": "polsar_manitoba/full_pol"}, (201, 101)),
-        ("hyperspectral image", {"image.npy": "indian_pines/Indian_pines_corrected.npy"}, (145, 145)),
+        (
+            "hyperspectral image",
+            {"image.npy": "indian_pines/Indian_pines_corrected.npy"},
+            (145, 145),
+        ),
     ],
 )
 def test_the_clusters_of_real_images(run_on_own_data, kind, files, shape):
