@@ -257,7 +257,7 @@ def connectivity():
             ),
             structure,
             series.values,
-            {"per_fit": [1, 2]},
+            {"per_fit": [2, 3]},
             least=20,
             scoring=drivers_found,
             exempt={"new items": "It reports on the cohort of its fit, and predicts nothing."},
