@@ -6,7 +6,7 @@ BIN := $(VENV)/bin
 KUBERNETES := $(VENV)/kubernetes
 SUDO = $(if $(filter 0,$(shell id -u)),,sudo)
 
-.PHONY: demo test test-install test-clusters lint docs benchmark
+.PHONY: demo test test-install test-clusters lint docs notebooks benchmark
 
 demo: $(VENV)/core.installed
 	$(BIN)/riemdask demo demo
@@ -35,6 +35,9 @@ docs: $(VENV)/dev.installed
 	rm -rf build/manual docs/generated
 	$(BIN)/python -m sphinx --quiet --fail-on-warning --conf-dir docs . build/manual
 
+notebooks: $(VENV)/notebooks.installed
+	OPENBLAS_NUM_THREADS=1 $(BIN)/python notebooks/run.py
+
 # A peer's best settings include the BLAS kernels that suit the processor.
 benchmark: $(VENV)/dev.installed
 	env -u OPENBLAS_CORETYPE -u OPENBLAS_L2_SIZE $(BIN)/python -m benchmarks.$(or $(NAME),maps)
@@ -46,9 +49,13 @@ $(VENV)/core.installed: pyproject.toml | $(BIN)/python
 	$(BIN)/python -m pip install --quiet --editable .
 	touch $@
 
+$(VENV)/notebooks.installed: pyproject.toml | $(BIN)/python
+	$(BIN)/python -m pip install --quiet --editable ".[notebooks]"
+	touch $@ $(VENV)/core.installed
+
 $(VENV)/dev.installed: pyproject.toml | $(BIN)/python
 	$(BIN)/python -m pip install --quiet --editable ".[dev]"
-	touch $@ $(VENV)/core.installed
+	touch $@ $(VENV)/core.installed $(VENV)/notebooks.installed
 
 $(VENV)/clusters.installed: $(VENV)/dev.installed
 	$(BIN)/python -m pip install --quiet --editable ".[test-clusters]"

@@ -82,9 +82,9 @@ def test_the_crop_map_of_slovenia(run_on_own_data):
     assert found["riemdask"].overall.value > 0.6 and "forest" in found["riemdask"].classes.index
 
 
-def test_the_shifts_on_rondonia(run_on_own_data):
-    files = {"series.csv": "rondonia/samples.csv.gz"}
-    accuracy = run_on_own_data("robust_descriptors", files, crop="label")["accuracy"]
+def test_the_shifts_on_rondonia(run_on_own_data, data):
+    pd.read_csv(data / "rondonia" / "samples.csv.gz").to_csv("series.csv", index=False)
+    accuracy = run_on_own_data("robust_descriptors", {}, crop="label")["accuracy"]
     assert accuracy.iloc[0]["NC-MSG, beta = 0.01"] > accuracy.iloc[0]["raw series"] > 0.7
 
 
