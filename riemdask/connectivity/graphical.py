@@ -114,6 +114,7 @@ class GraphicalModel(TransformerMixin, BaseEstimator, auto_wrap_output_keys=None
         self.max_iter = max_iter
 
     def fit(self, X: Any, y: Any = None) -> Self:
+        """Fit each subject's series (region, time) or correlation matrix."""
         subjects = Subjects.of(X, FUNCTION)
         regions = self._regions(subjects[0], None)
         precisions = self._precisions(subjects, regions)
@@ -137,6 +138,7 @@ class GraphicalModel(TransformerMixin, BaseEstimator, auto_wrap_output_keys=None
         return subjects.wrap(Collection.of(stack, 1).map(step).result(None)[0], regions)
 
     def fit_transform(self, X: Any, y: Any = None) -> AnyArray:
+        """`fit`, and give the partial correlations (subject, region, region2)."""
         return self.fit(X).partial_correlation_.copy()
 
     @property

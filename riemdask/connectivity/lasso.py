@@ -118,6 +118,7 @@ class LassoBank(MultiOutputMixin, RegressorMixin, BaseEstimator):
         )
 
     def fit(self, X: Any, y: Any) -> Self:
+        """Fit the targets y (sample, target) on the features X (sample, feature)."""
         self.check_settings()
         features, targets = as_rows(self, X, y, FEWEST_SAMPLES)
         samples, self.is_vector_ = features.shape[1], np.asarray(y).ndim == 1

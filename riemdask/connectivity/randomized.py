@@ -91,6 +91,7 @@ class RandomizedLasso(TransformerMixin, BaseEstimator, auto_wrap_output_keys=Non
         require(0 < self.false_per_target < math.inf, "false_per_target must be positive.")
 
     def fit(self, X: Any, y: Any) -> Self:
+        """Count how often each target of y (sample, target) selects each feature of X."""
         self.check_settings()
         features, targets = as_rows(self, X, y, FEWEST_SAMPLES)
         count, samples = features.shape
