@@ -46,7 +46,8 @@ def breizhcrops(
         title, split = f"BreizhCrops {level}", shifts.breizhcrops_split(source, level, seed)
     else:
         title, split = source.name, shifts.table_split(source, label)
+    train, test = split
     with computing.cluster():
-        accuracies = shifts.shift_accuracies(split[0], split[1], rd.NCMSG(penalty, beta), seed)
+        accuracies = shifts.shift_accuracies(train, test, rd.NCMSG(penalty, beta), seed)
     print(shifts.write_shifts(accuracies, title, output, overwrite))
-    print(f"{title}: {len(split[1]):,} items tested. Wrote {output} and its CSV.")
+    print(f"{title}: {len(test):,} items tested. Wrote {output} and its CSV.")

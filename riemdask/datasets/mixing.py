@@ -87,15 +87,12 @@ def simulate_sites(
     also give its targets (Mellot, Collas, Chevallier, Gramfort and Engemann 2024).
     """
     random = np.random.default_rng(seed)
-    mixing, slopes = (
-        random.standard_normal((n_channels, n_channels)),
-        random.standard_normal(n_channels),
-    )
+    mixing = random.standard_normal((n_channels, n_channels))
+    slopes = random.standard_normal(n_channels)
     powers = random.uniform(0.01, 1, (n_sites, n_items, n_channels))
     powers /= np.exp(np.log(powers).mean(axis=1, keepdims=True))
-    powers = (powers / np.linalg.norm(powers)) ** (1 + label_shift * np.arange(n_sites))[
-        :, None, None
-    ]
+    exponents = 1 + label_shift * np.arange(n_sites)
+    powers = (powers / np.linalg.norm(powers)) ** exponents[:, None, None]
     matrices = [_mixed(_bend(random, n_channels, matrix_shift) @ mixing, own) for own in powers]
     return _labelled(matrices, list(np.log(powers) @ slopes), [f"site{k}" for k in range(n_sites)])
 

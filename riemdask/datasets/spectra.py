@@ -98,8 +98,8 @@ def simulate_hpca(
         "frequency": grid,
         "segment": grid[: shape[-1]],
     }
-    absent = ["condition", "level"] * (not multilevel)
-    absent += ["segment", "segment_component"] * (not surfaces)
+    absent = [] if multilevel else ["condition", "level"]
+    absent += [] if surfaces else ["segment", "segment_component"]
     return xr.Dataset(variables, coords).squeeze(absent, drop=True)
 
 

@@ -29,7 +29,7 @@ class OnBands(Estimator):
 
     @property
     def item_dims(self) -> tuple[str, ...]:
-        return (*PositiveDefinite.dims, *["frequency"] * bool(self.frequencies_))
+        return (*PositiveDefinite.dims, "frequency") if self.frequencies_ else PositiveDefinite.dims
 
     def frame(self, X: Any) -> Frame:
         require(

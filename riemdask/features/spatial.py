@@ -169,4 +169,5 @@ class CSP(SpatialFilters):
         require(totals.all(), "A class has no usable item. Drop it, or add items.")
         means = sums / totals[:, None, None, None]
         middle = means.mean(axis=0)
-        return (means - middle)[len(means) == 2 :], middle
+        # Two classes differ from their middle by the same contrast.
+        return (means[1:] if len(means) == 2 else means) - middle, middle

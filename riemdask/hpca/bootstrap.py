@@ -11,7 +11,7 @@ from riemdask.hpca.splines import Smoother, projector
 
 
 @dataclass(frozen=True)
-class Source:
+class NullGroup:
     """What simulating one group takes."""
 
     masks: Array
@@ -31,7 +31,7 @@ class Bootstrap:
     keeps its missing segments, and each replicate chooses its own penalties.
     """
 
-    sources: Sequence[Source]
+    groups: Sequence[NullGroup]
     regions: Sequence[int]
     distance: Callable[[Array], Array]
     """The statistic, from shifts (group, condition, replicate, coordinate, coordinate)."""
@@ -43,8 +43,8 @@ class Bootstrap:
     @functools.cached_property
     def _smoothers(self) -> list[list[Smoother]]:
         return [
-            [Smoother.of(self.grids, counts, self.n_basis) for counts in source.masks.sum(axis=0)]
-            for source in self.sources
+            [Smoother.of(self.grids, counts, self.n_basis) for counts in group.masks.sum(axis=0)]
+            for group in self.groups
         ]
 
     def draw(self, start: int, stop: int) -> Array:
@@ -53,40 +53,40 @@ class Bootstrap:
         for region in self.regions:
             random = np.random.default_rng([self.seed, region, start])
             shifts = [
-                self._shifts(source, smoothers, projectors, region, random, stop - start)
-                for source, smoothers in zip(self.sources, self._smoothers, strict=True)
+                self._shifts(group, smoothers, projectors, region, random, stop - start)
+                for group, smoothers in zip(self.groups, self._smoothers, strict=True)
             ]
             statistics.append(self.distance(np.array(shifts)))
         return np.array(statistics)
 
     @staticmethod
     def _shifts(
-        source: Source,
+        group: NullGroup,
         smoothers: list[Smoother],
         projectors: list[Array],
         region: int,
         random: np.random.Generator,
         count: int,
     ) -> list[Array]:
-        size = len(source.masks)
+        size = len(group.masks)
 
         def scores(level: int) -> Array:
             """(replicate, l, subject × m), summed over the regional components."""
-            loadings = source.bases[level][0][region] ** 2
+            loadings = group.bases[level][0][region] ** 2
             # Residuals about a group's own mean fall short by that factor.
-            variances = np.tensordot(loadings, source.variances[level], 1) * size / (size - 1)
+            variances = np.tensordot(loadings, group.variances[level], 1) * size / (size - 1)
             deviations = np.tile(np.sqrt(variances), size)
             drawn: Array = random.standard_normal((count, *deviations.shape)) * deviations
             return drawn
 
         shared, shifts = scores(0), []
         for condition, smoother in enumerate(smoothers):
-            seen, (first, second) = source.masks[:, condition], smoother.functions
-            totals = smoother.project(source.null[condition, region] * seen.sum(axis=0))
-            totals = random.normal(totals, source.noise**0.5, (count, *totals.shape))
-            for level, (_, along, across) in enumerate(source.bases):
+            seen, (first, second) = group.masks[:, condition], smoother.functions
+            totals = smoother.project(group.null[condition, region] * seen.sum(axis=0))
+            totals = random.normal(totals, group.noise**0.5, (count, *totals.shape))
+            for level, (_, along, across) in enumerate(group.bases):
                 observed = (across.T * seen[:, None] @ second).reshape(-1, second.shape[1])
                 totals += first.T @ along @ ((scores(level) if level else shared) @ observed)
-            shrunk = smoother.shrink(totals, source.misfits[condition, region])
+            shrunk = smoother.shrink(totals, group.misfits[condition, region])
             shifts.append(projectors[0].T @ first @ shrunk @ (second.T @ projectors[1]))
         return shifts

@@ -78,7 +78,7 @@ def check_masks(masks: list[Array], roster: Roster, layout: Layout) -> None:
         shared = [mask & (mask.sum(axis=1, keepdims=True) > 1) for mask in masks]
         roster.require_pairs([s.any(axis=(1, 2)) for s in shared], " seen in two conditions")
         masks = shared
-    twice = " in two conditions" * layout.is_multilevel
+    twice = " in two conditions" if layout.is_multilevel else ""
     for name, mask in zip(roster.names, masks, strict=True):
         require(
             mask.shape[2] == 1 or mask.sum(axis=2).max() > 2,

@@ -12,7 +12,7 @@ from scipy.stats import false_discovery_control
 from riemdask.arrays import Array
 from riemdask.errors import BadItemsWarning, require, warn
 from riemdask.hpca import passes
-from riemdask.hpca.bootstrap import Bootstrap, Source
+from riemdask.hpca.bootstrap import Bootstrap, NullGroup
 from riemdask.hpca.fitting import Group
 from riemdask.hpca.layout import Layout
 from riemdask.hpca.permutation import Flipping, Regrouping, compressed
@@ -67,7 +67,8 @@ class Comparison:
     seed: int
 
     def run(self, groups: Sequence[Group]) -> xr.Dataset:
-        methods = ["auto", "permutation", "bootstrap"] + ["rotation"] * (self.effect == "condition")
+        methods = ["auto", "permutation", "bootstrap"]
+        methods += ["rotation"] if self.effect == "condition" else []
         require(self.method in methods, f"method must be one of {methods}, not {self.method!r}.")
         require(self.adjust in ("bh", "holm"), f"adjust must be bh or holm, not {self.adjust!r}.")
         check_resampling(self.n_resamples, self.seed)
@@ -134,7 +135,7 @@ class Comparison:
 
     def _bootstrap(self, groups: Sequence[Group], shifts: Array) -> Bootstrap:
         sources = [
-            Source(g.masks, g.bases, g.design.levels(g.full), g.full[-1], null, g.misfits)
+            NullGroup(g.masks, g.bases, g.design.levels(g.full), g.full[-1], null, g.misfits)
             for g, null in zip(groups, shifts - departure(self.effect, shifts), strict=True)
         ]
         statistic = functools.partial(distance, self.effect)

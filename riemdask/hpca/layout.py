@@ -118,6 +118,10 @@ class Layout:
         return "condition" in self.coords
 
     @property
+    def levels(self) -> list[str]:
+        return ["between", "within"] if self.is_multilevel else ["between"]
+
+    @property
     def functional(self) -> list[str]:
         """The names of the one or two smooth axes."""
         return [dim for dim in self.coords if dim in _FUNCTIONAL]

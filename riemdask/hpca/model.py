@@ -19,7 +19,7 @@ from riemdask.hpca.fitting import Group, fit_groups
 from riemdask.hpca.hypotheses import Comparison, Effect
 from riemdask.hpca.icc import icc_interval
 from riemdask.hpca.layout import Layout, groups_of, labelled, places_of
-from riemdask.hpca.results import LEVELS, Labeller
+from riemdask.hpca.results import Results
 from riemdask.hpca.scoring import Scorer
 
 EVERYONE = "all"
@@ -126,7 +126,7 @@ class HybridPCA(TransformerMixin, BaseEstimator, auto_wrap_output_keys=None):  #
             "n_basis": self.n_basis,
             "groups": [vars(fit) for fit in fits],
         }
-        for name, value in self._labeller.attributes(mean).items():
+        for name, value in self._results.attributes(mean).items():
             setattr(self, name, value)
         if "electrodes" in data["region"].coords:
             self.electrodes_ = data["region"]["electrodes"].compute()
@@ -134,7 +134,7 @@ class HybridPCA(TransformerMixin, BaseEstimator, auto_wrap_output_keys=None):  #
             [k for k, c in data.coords.items() if c.chunks], errors="ignore"
         )
         roll = roll.assign_coords(group=("subject", labels))
-        for level, name in enumerate(["scores_", "within_scores_"][: 1 + layout.is_multilevel]):
+        for level, name in enumerate(["scores_", "within_scores_"][: len(layout.levels)]):
             setattr(self, name, self._scorer(level).of_members(roll))
         return self
 
@@ -159,7 +159,7 @@ class HybridPCA(TransformerMixin, BaseEstimator, auto_wrap_output_keys=None):  #
 
         They are best linear unbiased predictions from the segments and conditions that it has.
         """
-        levels = LEVELS[: 1 + self._labeller.layout.is_multilevel]
+        levels = self._results.layout.levels
         require(level in levels, f"level must be {' or '.join(levels)}, not {level!r}.")
         return self._apply(self._scorer(levels.index(level)).of_subjects, power, groups)
 
@@ -229,10 +229,10 @@ class HybridPCA(TransformerMixin, BaseEstimator, auto_wrap_output_keys=None):  #
         region); the statistic's `replicates`, and the `smallest_p` that their number allows.
         Groups that are too small get NaN and a warning.
         """
-        layout, fits = self._labeller.layout, self._labeller.groups
-        effects = ["group", *["condition", "interaction"] * layout.is_multilevel]
+        layout, fits = self._results.layout, self._results.groups
+        effects = ["group", "condition", "interaction"] if layout.is_multilevel else ["group"]
         require(effect in effects, f"This model can test {' or '.join(effects)}, not {effect!r}.")
-        fits = [fits[n] for n in places_of(groups, self._labeller.names, "group")]
+        fits = [fits[n] for n in places_of(groups, self._results.names, "group")]
         require(
             effect == "condition" or len(fits) > 1,
             f"The {effect} effect needs two groups, and there is only {fits[0].name}.",
@@ -245,29 +245,27 @@ class HybridPCA(TransformerMixin, BaseEstimator, auto_wrap_output_keys=None):  #
         self, level: float = 0.95, *, n_resamples: int = 199, random_state: int = 0
     ) -> xr.Dataset:
         """`icc`, `low` and `high` (group,), from resampled subjects."""
-        require(self._labeller.layout.is_multilevel, "The correlation needs conditions.")
-        return icc_interval(self._labeller.groups, level, n_resamples, random_state)
+        require(self._results.layout.is_multilevel, "The correlation needs conditions.")
+        return icc_interval(self._results.groups, level, n_resamples, random_state)
 
     def _scorer(self, level: int | None) -> Scorer:
-        return Scorer(self._labeller, self.mean_.values, level)
+        return Scorer(self._results, self.mean_.values, level)
 
     def _apply(
         self, method: Callable[[xr.DataArray, Array], xr.DataArray], power: AnyArray, groups: Any
     ) -> AnyArray:
-        data = self._labeller.layout.conform(labelled(power), self._state["named"])
+        data = self._results.layout.conform(labelled(power), self._state["named"])
         if groups is None:
-            names, source = self._labeller.names, self._state["grouped_by"]
+            names, source = self._results.names, self._state["grouped_by"]
             alone = len(names) == 1 and (source not in data.coords or names == [EVERYONE])
             groups = np.full(len(data), names[0]) if alone else source
         result = method(data, groups_of(data, groups))
         return result if isinstance(power, xr.DataArray) else result.data
 
     @property
-    def _labeller(self) -> Labeller:
+    def _results(self) -> Results:
         check_is_fitted(self)
-        return Labeller(
-            Layout(**self._state["layout"]), [Group(**g) for g in self._state["groups"]]
-        )
+        return Results(Layout(**self._state["layout"]), [Group(**g) for g in self._state["groups"]])
 
     def __sklearn_is_fitted__(self) -> bool:
         return hasattr(self, "_state")

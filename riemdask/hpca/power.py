@@ -125,7 +125,7 @@ def log_power(
         "n_segments": (("subject", "condition"), counts[..., 0, 0, 0].astype(int)),
     }
     dims = "subject", "condition", "region", "frequency", "segment"
-    absent = ["condition"] * ("condition" not in table) + ["segment"] * average
+    absent = ([] if "condition" in table else ["condition"]) + (["segment"] if average else [])
     attrs = {"relative_power": int(relative), "smoothing_bins": int(smoothing)}
     return xr.DataArray(values, coords, dims, "power", attrs).squeeze(absent, drop=True)
 

@@ -11,8 +11,6 @@ from riemdask.arrays import AnyArray, Array
 from riemdask.hpca.fitting import Group
 from riemdask.hpca.layout import Layout
 
-LEVELS = ("between", "within")
-
 
 def padded(array: Array, shape: Sequence[int]) -> Array:
     """With NaN after the end of each of the last axes, up to `shape`."""
@@ -28,7 +26,9 @@ def correlation(group: Group, parameters: Array) -> float:
 
 
 @dataclass(frozen=True)
-class Labeller:
+class Results:
+    """The groups of a fit, on the coordinates of its input."""
+
     layout: Layout
     groups: list[Group]
 
@@ -91,5 +91,5 @@ class Labeller:
         return self.layout.label(np.array(values), list(dims), group=self.names)
 
     def _by_level(self, values: Any, **coords: Any) -> xr.DataArray:
-        levels = {"level": list(LEVELS)} if self.layout.is_multilevel else {}
+        levels = {"level": self.layout.levels} if self.layout.is_multilevel else {}
         return self.layout.label(np.array(values), [], group=self.names, **levels, **coords)

@@ -13,7 +13,7 @@ from riemdask.hpca import passes
 from riemdask.hpca.fitting import Group
 from riemdask.hpca.layout import places_of
 from riemdask.hpca.likelihood import Design
-from riemdask.hpca.results import Labeller, padded
+from riemdask.hpca.results import Results, padded
 from riemdask.status import Status
 
 
@@ -56,7 +56,7 @@ class _Step:
 class Scorer:
     """Gives the scores of one level, or the fitted values if that is None."""
 
-    labeller: Labeller
+    results: Results
     mean: Array
     level: int | None
 
@@ -64,28 +64,28 @@ class Scorer:
         def essentials(group: Group) -> tuple[Design, Array, Array]:
             return group.design, group.parameters, group.shifts + mean
 
-        mean = self.mean.reshape(self.labeller.layout.shape[2:])
-        groups = list(map(essentials, self.labeller.groups))
-        return _Step(groups, self.level, self.labeller.shape(self.level))
+        mean = self.mean.reshape(self.results.layout.shape[2:])
+        groups = list(map(essentials, self.results.groups))
+        return _Step(groups, self.level, self.results.shape(self.level))
 
     def of_members(self, roll: xr.DataArray) -> xr.DataArray:
         """For the subjects of the fit, which needs no data."""
         step = self._step()
         values = np.full((len(roll), *step.shape), np.nan)
-        for code, group in enumerate(self.labeller.groups):
+        for code, group in enumerate(self.results.groups):
             values[group.members] = step.finish(code, group.inner, group.masks)
-        return self.labeller.subjects(values, self.level, roll)
+        return self.results.subjects(values, self.level, roll)
 
     def of_subjects(self, data: xr.DataArray, labels: Array) -> xr.DataArray:
         """For any subjects on the model's coordinates, of the groups `labels`."""
         values, status = self._subjects(data, labels).map(self._step()).result()
-        result = self.labeller.subjects(values, self.level, data["subject"])
+        result = self.results.subjects(values, self.level, data["subject"])
         return result.assign_coords(status=("subject", status))
 
     def log_likelihoods(self, data: xr.DataArray, labels: Array) -> xr.DataArray:
         """(subject,), for the input of `of_subjects`."""
         values, status = self._subjects(data, labels).map(replace(self._step(), shape=())).result()
-        result = self.labeller.layout.label(values, [], subject=data["subject"].values)
+        result = self.results.layout.label(values, [], subject=data["subject"].values)
         return result.assign_coords(data["subject"].coords).assign_coords(
             status=("subject", status)
         )
@@ -93,5 +93,5 @@ class Scorer:
     def _subjects(self, data: xr.DataArray, labels: Array) -> Collection:
         names, codes = np.unique(labels, return_inverse=True)
         if len(names):
-            codes = np.array(places_of(names, self.labeller.names, "group"))[codes]
-        return Collection.of(self.labeller.layout.values(data), 1, columns={"group": codes})
+            codes = np.array(places_of(names, self.results.names, "group"))[codes]
+        return Collection.of(self.results.layout.values(data), 1, columns={"group": codes})

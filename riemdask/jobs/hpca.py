@@ -92,7 +92,7 @@ def analyse(power: xr.DataArray, model: HybridPCA, **testing: Any) -> HybridRepo
 
 def _described(power: xr.DataArray) -> list[str]:
     low, high = power["frequency"].values[[0, -1]]
-    kind = "relative " * power.attrs["relative_power"]
+    kind = "relative " if power.attrs["relative_power"] else ""
     notes = [f"Log {kind}principal power of {len(power)} subjects, from {low:g} to {high:g} Hz."]
     if "group" not in power.coords:
         notes.append("All are one group. To compare groups, name a column of --table with --group.")
@@ -103,7 +103,7 @@ def _described(power: xr.DataArray) -> list[str]:
     for n, name in enumerate(power["condition"].values if "condition" in power.dims else [None]):
         own = counts if name is None else counts.isel(condition=n)
         span = " to ".join(dict.fromkeys([f"{own.min():.0f}", f"{own.max():.0f}"]))
-        where = f" in condition {name}" * (name is not None)
+        where = "" if name is None else f" in condition {name}"
         notes.append(f"Usable segments per subject{where}: {span}{use}.")
     return notes
 

@@ -163,10 +163,8 @@ class _Plan:
         if self.job.source:
             tiles = tiled(self.source).data
             dates, bands, height, width = tiles.chunksize
-            tile_bytes, pixels = (
-                math.prod(tiles.chunksize) * tiles.itemsize,
-                math.prod(tiles.shape[2:]),
-            )
+            tile_bytes = math.prod(tiles.chunksize) * tiles.itemsize
+            pixels = math.prod(tiles.shape[2:])
             lines = [
                 f"Cube: {dates} dates and {bands} bands, on {describe(grid_of(self.source))}.",
                 f"Tiles: {tiles.npartitions:,} of {width} × {height} pixels.",

@@ -43,7 +43,7 @@ def _bare(name: str) -> str:
 
 @functools.cache
 def plain_name(name: str) -> str:
-    """ "EEG FP1-REF" and "Fp1." are both "Fp1"."""
+    """The name Fp1 for both "EEG FP1-REF" and "Fp1."."""
     return _standard_names().get(_bare(name).casefold(), _bare(name))
 
 

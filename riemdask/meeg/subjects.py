@@ -40,7 +40,7 @@ _TAKEN = {
 
 
 def coordinate_name(title: str) -> str:
-    """ "Count quality" is the coordinate count_quality."""
+    """The column "Count quality" is the coordinate count_quality."""
     name = re.sub(r"\W+", "_", title.casefold()).strip("_")
     return f"subject_{name}" if name in _TAKEN else name
 

@@ -178,7 +178,8 @@ def plot_hpca_test(result: xr.Dataset) -> Figure:
                     color=f"C{n}",
                 )
                 handles.append(axes.axvline(float(own.statistic), color=f"C{n}"))
-                labels.append(f"{title}: " * bool(title) + f"p = {float(own.p_adjusted):.2g}")
+                p = f"p = {float(own.p_adjusted):.2g}"
+                labels.append(f"{title}: {p}" if title else p)
         axes.set_yticks([])
         axes.legend(handles, labels, fontsize="x-small", title=None if handles else "not tested")
     figure.supxlabel("statistic: under the null, and observed (p is adjusted)", fontsize="medium")

@@ -33,11 +33,9 @@ def plot_map(result: xr.Dataset | Location) -> Figure:
         raise InputError("The map lacks class names or confidence. Pass one that riemdask made.")
     grid, classes = grid_of(result["label"]).transform, result["label"].attrs["classes"]
     step = math.ceil(max(result["label"].shape) / _LARGEST_SIDE)
-    down, right = (
-        (-step if grid.e > 0 and not grid.is_identity else step),
-        math.copysign(step, grid.a),
-    )
-    small = result[["label", "confidence"]].isel(y=np.s_[::down], x=np.s_[:: int(right)]).compute()
+    down = -step if grid.e > 0 and not grid.is_identity else step
+    right = -step if grid.a < 0 else step
+    small = result[["label", "confidence"]].isel(y=np.s_[::down], x=np.s_[::right]).compute()
     figure = plot_maps({"Classes": small["label"].values, "Confidence": None}, classes)
     shown = figure.axes[1].imshow(
         small["confidence"], "magma", vmin=0, vmax=1, interpolation="nearest"

@@ -26,7 +26,7 @@ def plot_evaluation(evaluation: Evaluation) -> Figure:
     if len(table) > _MOST_NAMED:
         table = table.sort_values(evaluation.contenders[0])
     figure = Picture(figsize=(8 if evaluation.classifies else 11, 4.2), layout="constrained")
-    axes, *beside = figure.subplots(1, 2 - evaluation.classifies, squeeze=False)[0]
+    axes, *beside = figure.subplots(1, 1 if evaluation.classifies else 2, squeeze=False)[0]
     for (name, scores), marker in zip(table.items(), "os^", strict=False):
         style = {"color": _COLOURS[name], "label": f"{name}: {pooled[name]:.3g}"}
         axes.plot(scores.to_numpy(), marker, ms=6 if len(table) <= _MOST_NAMED else 2, **style)

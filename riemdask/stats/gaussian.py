@@ -106,9 +106,9 @@ class RiemannianGaussian:
         logs += (self.dispersion**0.5 - flat) * steps / pull
         reach = self.sigma * min(2.4, max(3 / size**0.5, self.sigma))
         for _ in range(60):
-            logs += self.sigma / size**0.5 * random.standard_normal((count, 1)) - logs.mean(
-                1, keepdims=True
-            )
+            # The mean of the coordinates is Gaussian and independent of the rest: draw it exactly.
+            level = self.sigma / size**0.5 * random.standard_normal((count, 1))
+            logs += level - logs.mean(1, keepdims=True)
             for j in range(size):
                 pair = logs[:, j] + np.outer([0, reach], random.standard_normal(count))
                 gaps = abs(pair[:, :, None] - np.delete(logs, j, axis=1))

@@ -20,6 +20,9 @@ from riemdask.errors import InputError, needed
 
 type Location = str | os.PathLike[str]
 
+PACKED = re.compile(r"/vsi(zip|tar)/?(/.+?\.(?:zip|tar))/(.+)", re.IGNORECASE)
+"""GDAL's name of a file in a local archive: the kind, the archive and the member."""
+
 _ZARR_MARKS = ("zarr.json", ".zgroup")
 _KEY, _OWNER, _REPLACED = ".key", ".owner", ".replaced"
 

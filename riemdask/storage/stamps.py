@@ -2,7 +2,6 @@
 
 import hashlib
 import json
-import re
 import uuid
 from collections.abc import Iterable
 from concurrent.futures import ThreadPoolExecutor
@@ -11,10 +10,9 @@ from typing import Any
 
 import fsspec
 
-from riemdask.storage.atomic import Location, redacted
+from riemdask.storage.atomic import PACKED, Location, redacted
 
 _SIGNS = ("size", "mtime", "ETag", "etag", "LastModified", "Last-Modified", "generation")
-_PACKED = re.compile(r"/vsi(?:zip|tar)/?(/.+?\.(?:zip|tar))/.+", re.IGNORECASE)
 _CONNECTIONS = 16
 
 
@@ -25,7 +23,7 @@ def digest(*values: Any) -> str:
 
 def stamp(locations: Iterable[Location]) -> str:
     """Changes with the name, size or time of any file, of those in a folder, or of its sidecars."""
-    names = sorted({_PACKED.sub(r"\1", str(location)) for location in locations})
+    names = sorted({PACKED.sub(r"\2", str(location)) for location in locations})
     with ThreadPoolExecutor(_CONNECTIONS) as pool:
         return digest(*pool.map(_signs, names))
 

@@ -14,7 +14,7 @@ import numpy as np
 from riemdask.errors import InputError
 from riemdask.imagery.archives.bands import is_known, is_mask
 from riemdask.imagery.archives.names import date_in, matches, name_of
-from riemdask.storage.atomic import Location, is_zarr, redacted
+from riemdask.storage.atomic import PACKED, Location, is_zarr, redacted
 
 NETCDF = (".nc", ".nc4")
 
@@ -23,7 +23,6 @@ _IMAGES = (".tif", ".tiff", ".jp2", ".vrt", ".zarr", *NETCDF)
 _SIDECARS = (".xml", ".ovr", ".msk", ".tfw", ".prj", ".hdr", ".txt", ".html", ".md5", ".qml")
 _PICTURES = (".jpg", ".jpeg", ".png", ".json", ".geojson", ".gml", ".gpkg", ".csv", ".xsd", ".safe")
 _NO_SCENES = re.compile(r"\..*|__MACOSX|QI_DATA|AUX_DATA|HTML")
-_PACKED = re.compile(r"/vsi(zip|tar)/?(/.+?\.(?:zip|tar))/(.+)", re.IGNORECASE)
 _MOST_FOLDERS = 50_000
 
 
@@ -32,7 +31,7 @@ def suffix_of(path: Location) -> str:
 
 
 def is_remote(path: str) -> bool:
-    return "://" in path or (path.startswith("/vsi") and not _PACKED.match(path))
+    return "://" in path or (path.startswith("/vsi") and not PACKED.match(path))
 
 
 def expand(sources: Location | Sequence[Location], pattern: str | None = None) -> list[str]:
@@ -127,7 +126,7 @@ def _in_pack(pack: Path) -> list[str]:
 
 def text_at(path: str) -> str | None:
     """The content of a local file, which may lie in a zip or a tar; None if there is none."""
-    if (packed := _PACKED.match(path)) and Path(packed[2]).is_file():
+    if (packed := PACKED.match(path)) and Path(packed[2]).is_file():
         kind, pack, member = packed.groups()
         files = fsspec.filesystem(kind, fo=pack, skip_instance_cache=True)
         names = filter(files.isfile, (member, f"./{member}"))
