@@ -10,6 +10,7 @@ from typer.testing import CliRunner
 import riemdask as rd
 from riemdask.cli.main import app
 from riemdask.cli.options import wrote
+from riemdask.jobs.run import run_job
 from riemdask.storage.outputs import check_distinct
 from tests.meeg.simulated import raw
 
@@ -62,6 +63,7 @@ def test_folds_may_go_unseeded():
         (lambda: evaluate_ages(rd.Align()), "End the model"),
         (lambda: evaluate_brains(groups=[np.nan, 1, 2] * 4), "one group for each"),
         (lambda: rd.plot_evaluation(evaluate_brains()), "plot_connectivity_scores"),
+        (lambda: rd.write_cube(rd.open_cube(OLD / "cube.zarr"), "cube.tif"), "End its name in"),
         (lambda: rd.plot_map(rd.open_map(OLD / "centroid.tif")[["label"]]), "or confidence"),
     ],
 )
@@ -94,3 +96,11 @@ def test_an_input_is_known_under_the_home_folders_short_name(tmp_path, monkeypat
     assert rd.open_map("~/map.tif").label.shape == (8, 40)
     with pytest.raises(rd.InputError, match="is an input"):
         check_distinct(["~/map.tif"], [tmp_path / "map.tif"])
+
+
+def test_a_damaged_record_of_a_job_is_named(tmp_path):
+    job = tmp_path / "job.toml"
+    job.write_text(f"[source]\npaths = '{OLD / 'cube.zarr'}'\n[ingest]\noutput = 'copy.zarr'")
+    (tmp_path / ".job.toml.done").touch()
+    with pytest.raises(rd.InputError, match="done is damaged"):
+        run_job(job, print, dry=True, overwrite=False)

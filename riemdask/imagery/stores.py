@@ -66,6 +66,10 @@ def write_cube(
     That is the layout that maps are fastest from. Memory is one tile per thread. On a cluster, the
     workers must see `path`. The attribute `provenance` is kept. `resume` is as in `write_map`.
     """
+    if Path(path).suffix.lower() in (".tif", ".tiff", ".nc"):
+        raise InputError(
+            f"A cube is a zarr store, not a {Path(path).suffix}. End its name in .zarr."
+        )
     cube = tiled(cube)
     tile = cube.data.chunksize
     data = cube.data.rechunk(tile)

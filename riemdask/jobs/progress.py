@@ -7,6 +7,7 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
+from riemdask.errors import InputError
 from riemdask.storage.atomic import exists, write_bytes
 from riemdask.storage.stamps import stamp
 
@@ -29,7 +30,12 @@ class Progress:
 
     def __init__(self, job: Path) -> None:
         self.path = job.with_name(f".{job.name}.done")
-        self.steps = json.loads(self.path.read_text()) if self.path.exists() else {}
+        try:
+            self.steps = json.loads(self.path.read_text()) if self.path.exists() else {}
+        except ValueError:
+            raise InputError(
+                f"{self.path} is damaged. Delete it, and all steps run again."
+            ) from None
 
     def is_done(self, step: Step) -> bool:
         return bool(step.outputs) and self.steps.get(step.name) == [step.key, step.stamps()]

@@ -10,7 +10,7 @@ from matplotlib.path import Path
 from riemdask.arrays import Array
 from riemdask.connectivity.evaluation import MODEL, TRAINING_MEAN, Evaluation
 from riemdask.connectivity.stability import StabilitySelection
-from riemdask.features.base import require
+from riemdask.errors import require
 from riemdask.plot.figure import Picture
 
 _MOST_LABELS = 40
