@@ -228,7 +228,7 @@ class Recordings:
         coords |= {"samples": ("item", samples), "status": ("item", status), **axes}
         if "channel" in axes:
             coords["kind"] = "channel", list(self.kinds.values())
-        return xr.DataArray(values, coords, ("item", *axes))
+        return xr.DataArray(values, coords, ("item", *axes)).rename(None)
 
 
 @dataclass(frozen=True)

@@ -1,6 +1,7 @@
 """A hybrid PCA and its tests as text, as CSV and as a page that needs no other file."""
 
 import math
+import textwrap
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from importlib.util import find_spec
@@ -58,7 +59,8 @@ def text(report: HybridReport) -> str:
     parts = [shown(_groups(report))]
     if report.tests:
         parts.append(f"Adjusted p-values:\n{shown(_p_values(report))}")
-        parts.append("\n".join(map(printable, _findings(report))))
+        lines = map(printable, _findings(report))
+        parts.append("\n".join(textwrap.fill(line, 100, subsequent_indent="  ") for line in lines))
     return "\n\n".join(parts)
 
 
