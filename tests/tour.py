@@ -24,7 +24,8 @@ CORE = [
     "connectivity simulate brains --subjects 20 --regions 6",
     "connectivity train brains/structure brains/series -o brain.model --report brain.html",
     "connectivity predict brains/structure --model brain.model -o predicted.mat",
-    "connectivity select brains/structure brains/series --splits 5 -o stable.html",
+    "connectivity simulate dense --subjects 20 --regions 4",  # A full graph has its own kernel.
+    "connectivity select dense/structure dense/series --splits 5 -o stable.html",
     "meeg evaluate stored.zarr --target task --folds 2 -o scores.html",
     "meeg train stored.zarr --target task -o task.model",
     "meeg predict stored.zarr --model task.model --same-domains -o tasks.csv",
