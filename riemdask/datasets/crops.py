@@ -52,6 +52,8 @@ def simulate_crops(
         Lazy (y, x): each pixel's crop, as its place in the attribute `classes`.
     fields
         Lazy (y, x): a number per field.
+    polygons()
+        The fields as a GeoDataFrame, with their `label`.
     """
     if not (1 <= n_bands <= len(BANDS) and n_dates >= 1):
         raise InputError(f"Simulate 1 to {len(BANDS)} bands, on at least one date.")
