@@ -10,7 +10,7 @@ from matplotlib.path import Path
 from riemdask.arrays import Array
 from riemdask.connectivity.evaluation import MODEL, TRAINING_MEAN, Evaluation
 from riemdask.connectivity.stability import StabilitySelection
-from riemdask.features.base import require
+from riemdask.errors import require
 from riemdask.plot.figure import Picture
 
 _MOST_LABELS = 40
@@ -126,3 +126,4 @@ def _name_regions(axes: Any, regions: Array) -> None:
     labels = [_short(regions[n]) for n in ticks]
     axes.set_xticks(ticks, labels, rotation=90, size=7, parse_math=False)
     axes.set_yticks(ticks, labels, size=7, parse_math=False)
+    axes.set_xlabel("region")
