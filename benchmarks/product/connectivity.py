@@ -51,7 +51,7 @@ def reading(count):
     def work():
         structure, series = connectivity.read_connectomes(*FILES[:2])
         connectivity.structural_support(structure)
-        return connectivity.correlations(series)
+        return connectivity.correlations(series, time_axis=0)
 
     return Ways(peer, work)
 
@@ -92,7 +92,7 @@ def graphical(count):
 
     def work(series):
         precisions = connectivity.GraphicalModel(cohort.support).fit(series).precision_
-        return connectivity.Interactions(cohort.support).fit_transform(precisions)
+        return connectivity.Interactions(cohort.support).coefficients(np.asarray(precisions))
 
     def peer(series):
         return [
@@ -132,7 +132,7 @@ def whole(work, peer, repeats, count, command):
     x = cohort.structure[:, *np.nonzero(np.triu(cohort.support))]
     x = (x - x.mean(axis=0)) / x.std(axis=0)
     precisions = connectivity.GraphicalModel(cohort.support).fit(cohort.series).precision_
-    targets = connectivity.Interactions(cohort.support).fit_transform(precisions)
+    targets = connectivity.Interactions(cohort.support).coefficients(precisions)
     done = PEER_TARGETS if peer is plain_lassos else min(10 * PEER_TARGETS, targets.shape[1])
     options = {"share": done / targets.shape[1] / repeats, "command": ["connectivity", *command]}
     return on_subjects(

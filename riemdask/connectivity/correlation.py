@@ -1,6 +1,6 @@
 """One positive definite correlation matrix per subject, from time series or as published."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import partial
 from typing import Any
 
@@ -10,7 +10,9 @@ import scipy.linalg
 
 from riemdask.arrays import AnyArray, Array
 from riemdask.connectivity.lasso import centred
-from riemdask.connectivity.subjects import Grid, Names, Regions, Subjects, mirrored
+from riemdask.connectivity.subjects import Grid, Names, Regions, Subjects, mirrored, subject_label
+from riemdask.engine.block import Block
+from riemdask.engine.collection import Collection
 from riemdask.engine.execution import computed
 from riemdask.errors import InputError, require
 from riemdask.features.covariance import Covariance
@@ -43,8 +45,23 @@ class Correlator:
 
     def __call__(self, subjects: Subjects, regions: Regions) -> Array:
         """Matrices (subject, region, region) in memory. A series is let go once it is used."""
+        if subjects.lazy is not None:
+            return computed([self.lazily(subjects, regions).result(None)[0]], "correlating")[0]
         matrices = [self.of_subject(subjects[n], regions) for n in range(subjects.count)]
         return np.array(computed(matrices, "correlating"))
+
+    def lazily(self, subjects: Subjects, regions: Regions) -> Collection:
+        """The matrices of subjects that are one Dask array, with a task for each of its chunks."""
+        step = partial(self._of_block, replace(subjects[0], values=None), subjects.names, regions)
+        return Collection.of(subjects.lazy, 1).map(step)
+
+    def _of_block(self, like: Grid, names: Names, regions: Regions, block: Block) -> Block:
+        matrices = np.empty((len(block), len(regions.kept), len(regions.kept)))
+        for matrix, values, n in zip(matrices, block.values, block.index, strict=True):
+            owner = f"the {FUNCTION} of {subject_label(names, n)}"
+            grid = replace(like, values=np.array(values, float), owner=owner)
+            matrix[:] = self.of_subject(grid, regions)
+        return block.holding(matrices)
 
     def time_axis_of(self, grid: Grid, count: int | None) -> int | None:
         """By a dimension's name, by the setting, or as the axis that is not `count` long."""

@@ -1,6 +1,5 @@
 """The Gaussian graphical model on a known graph."""
 
-from dataclasses import replace
 from functools import partial
 from typing import Any, Self
 
@@ -16,7 +15,6 @@ from riemdask.connectivity.spreading import rows_per_task, spread
 from riemdask.connectivity.structure import mask_of, regions_of
 from riemdask.connectivity.subjects import Grid, Names, Regions, Subjects, subject_label
 from riemdask.engine.block import Block
-from riemdask.engine.collection import Collection
 from riemdask.engine.frame import names_of
 from riemdask.errors import InputError, require, warn
 from riemdask.kernels import graphical, triangular
@@ -130,12 +128,12 @@ class GraphicalModel(TransformerMixin, BaseEstimator, auto_wrap_output_keys=None
         """
         subjects, fitted = Subjects.of(X, FUNCTION), getattr(self, "precision_", None)
         names = names_of(fitted, "region") if isinstance(fitted, xr.DataArray) else None
-        regions = self._regions(first := subjects[0], names)
-        if (stack := subjects.lazy) is None:
+        regions = self._regions(subjects[0], names)
+        if subjects.lazy is None:
             return subjects.wrap(partial_correlations(self._precisions(subjects, regions)), regions)
-        like = replace(first, values=None)
-        step = partial(clone(self)._transform_block, like, subjects.names, regions)
-        return subjects.wrap(Collection.of(stack, 1).map(step).result(None)[0], regions)
+        step = partial(clone(self)._transform_block, subjects.names, regions)
+        matrices = self._correlator.lazily(subjects, regions).map(step)
+        return subjects.wrap(matrices.result(None)[0], regions)
 
     def fit_transform(self, X: Any, y: Any = None) -> AnyArray:
         """`fit`, and give the partial correlations (subject, region, region2)."""
@@ -157,13 +155,9 @@ class GraphicalModel(TransformerMixin, BaseEstimator, auto_wrap_output_keys=None
         matrices = self._correlator(subjects, regions)
         return constrained_precisions(matrices, support, labels, self.tolerance, self.max_iter)
 
-    def _transform_block(self, like: Grid, names: Names, regions: Regions, block: Block) -> Block:
-        support = mask_of(self.support, regions)
+    def _transform_block(self, names: Names, regions: Regions, block: Block) -> Block:
+        support, matrices = mask_of(self.support, regions), block.values
         labels = [subject_label(names, n) for n in block.index]
-        matrices = np.empty((len(block), *support.shape))
-        for matrix, values, label in zip(matrices, block.values, labels, strict=True):
-            grid = replace(like, values=np.array(values, float), owner=f"the {FUNCTION} of {label}")
-            matrix[:] = self._correlator.of_subject(grid, regions)
         settings = self.tolerance, self.max_iter
         precisions = constrained_precisions(matrices, support, labels, *settings, in_task=True)
         return block.holding(partial_correlations(precisions))

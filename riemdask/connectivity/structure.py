@@ -34,13 +34,15 @@ def weights_of(matrix: Array, regions: Regions, owner: str) -> Array:
 
 def structural_weights(subjects: Subjects, regions: Regions) -> Array:
     """All subjects' matrices (subject, region, region), in memory."""
-    owners, matrices = [], []
-    for n in range(subjects.count):
-        owners.append((grid := subjects[n]).owner)
-        matrices.append(regions.square(grid))
-    weights = np.array(computed(matrices, "reading structure"), float)
-    for matrix, owner in zip(weights, owners, strict=True):
-        matrix[:] = weights_of(matrix, regions, owner)
+    if (stack := subjects.lazy) is not None:
+        rows, columns = regions.square_places(subjects[0])
+        matrices = computed([stack], "reading structure")[0][:, rows[:, None], columns]
+    else:
+        squares = [regions.square(subjects[n]) for n in range(subjects.count)]
+        matrices = np.array(computed(squares, "reading structure"))
+    weights = matrices.astype(float, order="C", copy=False)
+    for n, matrix in enumerate(weights):
+        matrix[:] = weights_of(matrix, regions, subjects.owner(n))
     return weights
 
 

@@ -107,7 +107,10 @@ class Subjects:
         return values if isinstance(values, da.Array) else None
 
     def __getitem__(self, n: int) -> Grid:
-        return Grid.of(self.fetch(n), f"the {self.kind} of {subject_label(self.names, n)}")
+        return Grid.of(self.fetch(n), self.owner(n))
+
+    def owner(self, n: int) -> str:
+        return f"the {self.kind} of {subject_label(self.names, n)}"
 
     def paired_with(self, other: Subjects) -> Self:
         """These subjects in the order of the `other`: by name if both have names."""

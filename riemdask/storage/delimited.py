@@ -19,6 +19,7 @@ MAX_BYTES = 4 * 2**30
 
 _SEPARATORS = ",;\t|"
 _ENCODINGS = ["utf_8", "utf_16", "cp1252"]
+_BLANKS = "\0" + "".join(filter(str.isspace, map(chr, range(0x3001))))
 _HEADER_WITHIN = 50
 _BLOCK_BYTES = 2**22
 
@@ -32,7 +33,7 @@ def read_delimited(location: Location, columns: Sequence[str]) -> tuple[pd.DataF
     frame = _split(content, separator, max(map(len, rows.values())), number, name)
     del content
     for place in frame:
-        text = frame[place] = frame[place].fillna("").str.strip(" \t\r\n\0\xa0")
+        text = frame[place] = frame[place].fillna("").str.strip(_BLANKS)
         later_lines = text[text.str.contains("\n", regex=False)].str.split("\n").str[1]
         if whole := [
             n for n, line in later_lines.items() if line.count(separator) == len(titles) - 1

@@ -3,6 +3,7 @@
 import csv
 import re
 from collections import Counter
+from contextlib import suppress
 
 import numpy as np
 import pandas as pd
@@ -28,8 +29,10 @@ def read_grid(location: Location) -> Array | xr.DataArray:
     Titles, comments and empty rows are skipped, and so is a row or a column that only counts.
     """
     name = redacted(location)
-    rows, separator = _rows(location, _SEPARATORS + " ")
-    lines, text = _rectangle(rows, name)
+    content, separator = _lines(location, _SEPARATORS + " ")
+    if (values := _only_numbers(list(content.values()), separator)) is not None:
+        return values
+    lines, text = _rectangle(_rows(content, separator, name), name)
     has_corner = not _NUMBER.fullmatch(text[0, 0]) and all(map(_are_labels, (text[0], text[:, 0])))
     top = int(has_corner or _are_names(text[0, 1:]))
     left = int(has_corner or _are_names(text[top:, 0]))
@@ -56,7 +59,7 @@ def read_grid(location: Location) -> Array | xr.DataArray:
 
 def read_names(location: Location) -> list[str]:
     """Names: one per line, all on one line, or a table's column "name" or first column of text."""
-    rows = list(_rows(location, _SEPARATORS)[0].values())
+    rows = list(_rows(*_lines(location, _SEPARATORS), redacted(location)).values())
     if len(rows) == 1:
         return [name for name in (rows[0] if len(rows[0]) > 1 else rows[0][0].split()) if name]
     if all(re.match(r"\d+\s+\S", row[0]) for row in rows):  # A look-up table: number, name, colour.
@@ -69,23 +72,38 @@ def read_names(location: Location) -> list[str]:
     return list(next((table[n] for n in table if _are_names(table[n])), table[0]))
 
 
-def _rows(location: Location, separators: str) -> tuple[dict[int, list[str]], str]:
-    """The cells of the lines that are neither empty nor comments, by line; and their separator."""
+def _lines(location: Location, separators: str) -> tuple[dict[int, str], str]:
+    """The lines that are neither empty nor comments, by number; and their separator."""
     name = redacted(location)
     numbered = enumerate(read_utf8(location, name).decode().splitlines(), 1)
-    lines = {n: line for n, line in numbered if _CONTENT.match(line)}
+    if not (lines := {n: line for n, line in numbered if _CONTENT.match(line)}):
+        raise InputError(f"{name} is empty. Save it again.")
     first = list(lines.values())[:_LINES_TO_JUDGE]
     usual = (mark for mark in separators if 2 * sum(mark in line for line in first) > len(first))
-    separator, rows = next(usual, "\t"), {}
+    return lines, next(usual, "\t")
+
+
+def _only_numbers(lines: list[str], separator: str) -> Array | None:
+    """A matrix as programs write it, in which nothing may be a label: the usual case, and quick."""
+    if separator != ";":  # There, 1.234 may be a whole number.
+        with suppress(ValueError):
+            marks = None if separator == " " else separator
+            values = np.loadtxt(lines, delimiter=marks, comments=None, ndmin=2)
+            if min(values.shape) > 2 and np.isfinite(values).all():
+                edges = values[0], values[:, 0]
+                return None if any((np.diff(edge[1:]) > 0).all() for edge in edges) else values
+    return None
+
+
+def _rows(lines: dict[int, str], separator: str, name: str) -> dict[int, list[str]]:
+    rows = {}
     for n, line in lines.items():
         try:
             split = csv.reader([line.strip(" ")], delimiter=separator, skipinitialspace=True)
             rows[n] = [cell.strip(" \t\0\x1a\xa0") for cell in next(split)]
         except csv.Error as error:
             raise InputError(f"{name}, line {n}: {error}. Save the file as CSV.") from None
-    if not rows:
-        raise InputError(f"{name} is empty. Save it again.")
-    return rows, separator
+    return rows
 
 
 def _rectangle(rows: dict[int, list[str]], name: str) -> tuple[list[int], Array]:

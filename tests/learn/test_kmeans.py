@@ -8,20 +8,27 @@ from sklearn.metrics import adjusted_rand_score
 
 import riemdask as rd
 from riemdask.engine.collection import Collection
-from tests.helpers import matrices
+from tests.helpers import matrices, with_spectrum
 
 
-def test_pruned_labels_are_the_exhaustive_ones_from_few_distances(pines, monkeypatch):
+def test_pruned_labels_are_the_exhaustive_ones_from_few_distances(pines):
     model = rd.NearestCentroid().fit(pines, pines.label)
-    exhaustive = model.classes_[model.transform(pines.values).argmin(axis=1)]
-    measured, divergence = [], rd.AffineInvariant.divergence
-    monkeypatch.setattr(
-        rd.AffineInvariant,
-        "divergence",
-        lambda s, x, c: measured.append(len(x)) or divergence(s, x, c),
-    )
-    assert_array_equal(model.predict(pines), exhaustive)
-    assert sum(measured) < 1.4 * len(pines)
+    exact = model.transform(pines.values) ** 2
+    assert_array_equal(model.predict(pines), model.classes_[exact.argmin(axis=1)])
+    pruned = model.space.pruned_divergences(pines.values, model.centroids_, model.log_priors_)
+    assert (pruned <= exact * (1 + 1e-9)).all()
+    assert np.isclose(pruned, exact, rtol=1e-9, atol=0).sum() < 1.4 * len(pines)
+
+
+def test_pruning_is_exact_for_bad_and_badly_conditioned_matrices():
+    space, centres, offsets = rd.AffineInvariant(), matrices(6, 5), np.linspace(0, 1, 6)
+    spectra = [np.logspace(0, decades, 5) for decades in (1, 5, 7, 11)]
+    points = np.concatenate([with_spectrum(values) for values in spectra])
+    points[3], points[30, 0] = np.nan, 0
+    pruned = space.pruned_divergences(points, centres, offsets)
+    exact = space.divergences(points, centres) + offsets
+    assert np.isnan(pruned[[3, 30]]).all()
+    assert_allclose(pruned.min(axis=1), exact.min(axis=1), rtol=1e-9)
 
 
 @pytest.mark.parametrize("dtype", [float, complex])
