@@ -2,7 +2,6 @@
 
 import json
 import os
-import warnings
 from collections.abc import Iterator, Sequence
 from pathlib import Path
 from typing import Any
@@ -16,7 +15,7 @@ from affine import Affine
 from odc.geo.geobox import GeoBox
 from rasterio.features import rasterize
 
-from riemdask.errors import BadItemsWarning, InputError
+from riemdask.errors import BadItemsWarning, InputError, warn
 from riemdask.imagery.codes import NO_CODE, codes_on
 from riemdask.imagery.grid import describe
 from riemdask.imagery.map_files import open_map
@@ -138,9 +137,8 @@ def _from_features(
         sure[~sure] = labels[owners[~sure]].to_numpy() == labels[rivals[~sure]].to_numpy()
         yield _table(rows + top, columns + left, labels[owners].array, owners, True)[sure]
     if 0 < len(used) < len(labels):
-        warnings.warn(
+        warn(
             f"{len(labels) - len(used):,} of {len(labels):,} labelled features are left out: they "
             "lie outside the image, or cover no pixel's centre.",
             BadItemsWarning,
-            stacklevel=3,
         )

@@ -14,6 +14,8 @@ from numba import types
 from numpy.typing import NDArray
 from platformdirs import user_cache_path
 
+from riemdask.errors import warn
+
 # No fastmath, which would remove the tests for NaN; no parallel, because Dask owns the threads.
 _OPTIONS = {"nogil": True, "error_model": "numpy", "no_cfunc_wrapper": True}
 _SCALARS = {int: types.int64, float: types.float64, bool: types.boolean}
@@ -66,6 +68,9 @@ def _load_or_compile(function: Callable[..., None]) -> Any:
             numba.config.CACHE_DIR = str(directory)
             return compile_with(cache=True)(function)
     except OSError:
+        warn(
+            f"Cannot write to {directory.parent}, so every run compiles again. Set NUMBA_CACHE_DIR."
+        )
         return compile_with()(function)
     finally:
         numba.config.CACHE_DIR = previous

@@ -90,7 +90,7 @@ class Discriminant(OnVectors, Classifier):
             heads = {fold: copy.copy(model) for fold in folds if len(folds) > 1} | {_ALL: model}
             for fold, head in heads.items():
                 head._prepare(drawn[drawn.columns["fold"] != fold])
-            moments = kept.reduce(partial(_moments_without, heads))
+            moments = kept.reduce(partial(model._moments_without, heads))
         shares = {fold: sums.mean[-len(classes) :] for fold, sums in moments.items()}
         for name, share in zip(classes.tolist(), shares[_ALL], strict=True):
             require(share > 0, f"The class {name!r} has no usable item. Drop it, or add items.")
@@ -158,14 +158,13 @@ class Discriminant(OnVectors, Classifier):
             Sample.draw(good, self._sample_size(), self.random_state, odds[good.columns["label"]]),
         )
 
+    def _moments(self, good: Block) -> Moments:
+        joint = np.hstack([self._features(self._standard(good)), self._one_hot(good)])
+        return Moments.of(joint, good.weights)
 
-def _moments_without(heads: dict[int, Discriminant], block: Block) -> dict[int, Moments]:
-    moments, good = {}, usable(block)
-    for fold, head in heads.items():
-        rest = good[good.columns["fold"] != fold]
-        joint = np.hstack([head._features(head._standard(rest)), head._one_hot(rest)])
-        moments[fold] = Moments.of(joint, rest.weights)
-    return moments
+    def _moments_without(self, heads: dict[int, Self], block: Block) -> dict[int, Moments]:
+        good = usable(block)
+        return {n: head._moments(good[good.columns["fold"] != n]) for n, head in heads.items()}
 
 
 def _sharpness(scored: Block) -> float:
@@ -209,6 +208,12 @@ class LinearDiscriminant(Discriminant):
 
     def _features(self, vectors: Array) -> Array:
         return vectors
+
+    def _moments_without(self, heads: dict[int, Self], block: Block) -> dict[int, Moments]:
+        """All copies have the same features, so each fold is summed only once."""
+        parts = {fold: self._moments(part) for fold, part in usable(block).split("fold")}
+        nothing = self._moments(block[:0])
+        return {n: sum((parts[fold] for fold in parts if fold != n), nothing) for n in heads}
 
     def _solve(self, moments: Moments, n_features: int) -> tuple[Array, Array]:
         covariance, centre = moments.covariance, moments.mean[:n_features]

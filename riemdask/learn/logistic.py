@@ -1,6 +1,5 @@
 """Logistic regression."""
 
-import warnings
 from functools import partial
 from typing import Any, Self
 
@@ -13,6 +12,7 @@ from riemdask.engine.blas import one_blas_thread
 from riemdask.engine.block import Block
 from riemdask.engine.collection import Collection
 from riemdask.engine.scratch import memory_budget
+from riemdask.errors import warn
 from riemdask.features.bands import flag_missing
 from riemdask.features.base import require
 from riemdask.geometry.moments import Moments
@@ -36,6 +36,7 @@ class Logistic(OnVectors, Classifier):
     class_weight
         ``"balanced"``, or weights by class.
     max_iter
+        The most iterations.
     """
 
     def __init__(
@@ -87,11 +88,10 @@ class Logistic(OnVectors, Classifier):
         options = {"maxiter": self.max_iter, "gtol": _TOLERANCE, "ftol": 0}
         found = minimize(objective, np.zeros(np.prod(shape)), (), "L-BFGS-B", True, options=options)
         if (slope := abs(found.jac).max()) > 10 * _TOLERANCE:
-            warnings.warn(
+            warn(
                 f"The gradient is still {slope:.2g} after {found.nit} iterations, against a "
                 f"tolerance of {_TOLERANCE:g}. Raise max_iter, or the penalty.",
                 ConvergenceWarning,
-                stacklevel=3,
             )
         return model(found.x)
 

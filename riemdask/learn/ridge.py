@@ -47,6 +47,7 @@ class Ridge(RegressorMixin, OnVectors):
     Attributes
     ----------
     coef_, intercept_, penalty_
+        b (feature,) in the units of the input, c, and the λ that was chosen.
     errors_
         The mean squared leave-one-out error of each candidate.
     """

@@ -77,7 +77,7 @@ def test_a_job_runs_whole_and_then_only_what_changed(run, tmp_path):
 
 def test_a_job_that_was_cut_short_goes_on(run, monkeypatch):
     with monkeypatch.context() as patch, pytest.raises(ZeroDivisionError):
-        patch.setattr("riemdask.jobs.mapping.plot_map", lambda _: 1 / 0)
+        patch.setattr("riemdask.plot.maps.plot_map", lambda _: 1 / 0)
         run()
     assert run().count("Up to date") == 2
 

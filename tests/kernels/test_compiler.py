@@ -14,7 +14,11 @@ for size, dtype in (2, "f8"), (5, "f4"), (3, "i2"):
 def start(cache):
     environment = {**os.environ, "NUMBA_CACHE_DIR": str(cache), "NUMBA_DEBUG_CACHE": "1"}
     return subprocess.Popen(
-        [sys.executable, "-c", SCRIPT], env=environment, stdout=subprocess.PIPE, text=True
+        [sys.executable, "-c", SCRIPT],
+        env=environment,
+        stdout=subprocess.PIPE,
+        stderr=subprocess.STDOUT,
+        text=True,
     )
 
 
@@ -28,5 +32,6 @@ def test_workers_that_start_together_compile_once_for_all_sizes_and_dtypes(tmp_p
 def test_kernels_run_where_nothing_can_be_written(tmp_path):
     (tmp_path / "file").touch()
     worker = start(tmp_path / "file" / "cache")
-    assert "saved" not in worker.communicate()[0]
+    log = worker.communicate()[0]
+    assert "saved" not in log and "Set NUMBA_CACHE_DIR" in log
     assert worker.returncode == 0
