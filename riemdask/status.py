@@ -82,6 +82,11 @@ class Tally:
             message = f"{self.bad:,} of {self.total:,} items {consequence}: {self.causes()}."
             warn(message, BadItemsWarning)
 
+    def leave_out_bad(self) -> None:
+        """For a fit: raise if no item is good, and tell of those that are not."""
+        self.require_some()
+        self.warn("are left out")
+
     def require_some(self) -> None:
         """Raise if no item is good."""
         if not self.total:

@@ -58,6 +58,6 @@ def main() -> None:
     try:
         app()
     except (InputError, OSError) as error:
-        from riemdask.storage.atomic import redacted
+        from riemdask.storage.locations import redacted
 
         sys.exit(f"error: {redacted(error)}")

@@ -20,7 +20,7 @@ app = typer.Typer(no_args_is_help=True, help="Predict from M/EEG across subjects
 
 def _cohort(sources: list[str], opening: Opening, cutting: Cutting) -> Any:
     """The stored cohort that the source names, if it names one."""
-    from riemdask.storage.atomic import is_zarr
+    from riemdask.storage.locations import is_zarr
 
     if not any(map(is_zarr, sources)):
         return None

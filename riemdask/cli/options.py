@@ -100,7 +100,7 @@ def commas(text: str) -> list[str]:
 
 def wrote(*outputs: object) -> str:
     """A sentence that names the outputs, without any credentials."""
-    from riemdask.storage.atomic import redacted
+    from riemdask.storage.locations import redacted
 
     return f"Wrote {', '.join(map(redacted, outputs))}"
 

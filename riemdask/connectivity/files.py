@@ -11,7 +11,7 @@ from typing import Any
 import numpy as np
 
 from riemdask.errors import InputError, listed, require
-from riemdask.storage.atomic import Location, redacted
+from riemdask.storage.locations import Location, redacted
 from riemdask.storage.matrices import SUFFIXES, read_array
 
 type Source = Location | Sequence[Location]

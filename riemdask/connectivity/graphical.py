@@ -15,7 +15,7 @@ from riemdask.connectivity.spreading import rows_per_task, spread
 from riemdask.connectivity.structure import mask_of, regions_of
 from riemdask.connectivity.subjects import Grid, Names, Regions, Subjects, subject_label
 from riemdask.engine.block import Block
-from riemdask.engine.frame import names_of
+from riemdask.engine.names import names_of
 from riemdask.errors import InputError, require, warn
 from riemdask.kernels import graphical, triangular
 from riemdask.kernels.lanes import WIDTH

@@ -12,7 +12,7 @@ import pandas as pd
 import xarray as xr
 
 from riemdask.arrays import AnyArray, Array, as_list
-from riemdask.engine.frame import names_of
+from riemdask.engine.names import names_of
 from riemdask.errors import InputError, listed, require
 from riemdask.storage.cells import spelling_key
 

@@ -14,7 +14,7 @@ import xarray as xr
 from riemdask.arrays import Array
 from riemdask.engine.reduction import uniform
 from riemdask.errors import InputError, needed
-from riemdask.storage.atomic import Location
+from riemdask.storage.locations import Location
 from riemdask.storage.tables import read_table
 
 REGIONS = ("frh01", "frh02", "frh03", "frh04")

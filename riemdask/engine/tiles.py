@@ -15,7 +15,7 @@ from dask.task_spec import Task, TaskRef
 
 from riemdask.engine import execution
 from riemdask.errors import InputError
-from riemdask.storage.atomic import redacted
+from riemdask.storage.locations import redacted
 
 type Place = tuple[int, int]
 """A tile's row and column among the tiles."""

@@ -8,7 +8,8 @@ import xarray as xr
 
 from riemdask.arrays import Array
 from riemdask.engine.block import Block
-from riemdask.engine.frame import Frame, frequencies_of, with_frequencies
+from riemdask.engine.frame import Frame
+from riemdask.engine.names import frequencies_of, with_frequencies
 from riemdask.errors import require
 from riemdask.features.base import Estimator
 from riemdask.geometry.space import are_finite

@@ -14,8 +14,8 @@ from sklearn.utils.validation import check_is_fitted
 from riemdask.arrays import AnyArray, Array
 from riemdask.engine.block import Block
 from riemdask.engine.collection import Collection
-from riemdask.engine.frame import SIGNALS, Frame, frequencies_of, with_frequencies
-from riemdask.errors import require as require
+from riemdask.engine.frame import SIGNALS, Frame
+from riemdask.engine.names import frequencies_of, with_frequencies
 from riemdask.geometry.banded import Banded
 from riemdask.geometry.metrics import space_of
 from riemdask.geometry.space import Space, Stack

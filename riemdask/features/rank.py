@@ -78,7 +78,7 @@ class ReduceRank(OnBands, Transformer):
         items = frame.collect(surveyed=surveyed).map(flag_missing)
         tally, total, found = items.reduce(partial(self._survey, kinds, unknown))
         tally.require_some()
-        mean = total / (tally.total - tally.bad)
+        mean = total / tally.good
 
         shrinks = samples is not None if self.shrinkage == "oas" else bool(self.shrinkage)
         scales, own_ranks = _scales(mean, kinds), iter(np.reshape(found, (-1, len(unknown) or 1)).T)

@@ -9,7 +9,8 @@ from riemdask.arrays import AnyArray, Array
 from riemdask.engine.block import Block, as_float
 from riemdask.engine.frame import Frame
 from riemdask.engine.reduction import Sample
-from riemdask.features.base import Transformer, flag_other_units, require
+from riemdask.errors import require
+from riemdask.features.base import Transformer, flag_other_units
 from riemdask.features.season import Coverage, Season, even_positions
 from riemdask.geometry.moments import Moments
 from riemdask.kernels.seasonal import seasonal_matrices

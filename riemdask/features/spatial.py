@@ -78,8 +78,7 @@ class SpatialFilters(LogDiagonal):
         require(count in range(1, frame.width + 1), f"n_components must be 1 to {frame.width}.")
         items = frame.collect(weights=self._weights(frame, y)).map(flag_missing)
         tally, sums, totals = items.reduce(partial(_weighted, self))
-        tally.require_some()
-        tally.warn("are left out")
+        tally.leave_out_bad()
         contrasts, means = self._contrasts(sums, totals)
         shrink_by(means, np.full(len(means), self.shrinkage))
         solved = [_solve(contrasts[:, band], mean, count) for band, mean in enumerate(means)]

@@ -20,8 +20,8 @@ from riemdask.imagery.samples import series_at
 from riemdask.imagery.source import tiled
 from riemdask.stats.accuracy import UNKNOWN, Estimate, StratifiedSample
 from riemdask.stats.blocks import spatial_blocks
-from riemdask.storage.atomic import Location, redacted
 from riemdask.storage.cells import spelling_key
+from riemdask.storage.locations import Location, redacted
 
 _FEW_UNITS = 30
 _CELLS = 1024

@@ -17,7 +17,7 @@ from riemdask.engine.frame import nodata_of
 from riemdask.errors import InputError
 from riemdask.imagery.grid import describe, grid_of, same_grid
 from riemdask.imagery.scenes import opened
-from riemdask.storage.atomic import Location, absolute, redacted
+from riemdask.storage.locations import Location, absolute, redacted
 
 NO_CODE = np.iinfo(np.int64).min
 

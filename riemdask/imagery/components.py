@@ -5,7 +5,7 @@ import xarray as xr
 
 from riemdask.engine.block import Block
 from riemdask.engine.frame import Frame, nodata_of
-from riemdask.features.base import require
+from riemdask.errors import require
 from riemdask.geometry.moments import Moments
 from riemdask.imagery.source import tiled
 

@@ -11,7 +11,7 @@ import xarray as xr
 from riemdask.arrays import as_list
 from riemdask.imagery.archives.gather import gather
 from riemdask.imagery.archives.request import Request
-from riemdask.storage.atomic import Location
+from riemdask.storage.locations import Location
 
 
 def open_cube(

@@ -15,12 +15,13 @@ from affine import Affine
 from odc.geo.geobox import GeoBox
 from rasterio.features import rasterize
 
+from riemdask.arrays import as_list
 from riemdask.errors import BadItemsWarning, InputError, warn
 from riemdask.imagery.codes import NO_CODE, codes_on
 from riemdask.imagery.grid import describe
 from riemdask.imagery.map_files import open_map
-from riemdask.imagery.vectors import ignored, in_pixels, labels_of, name_of, read_features
-from riemdask.storage.atomic import Location, is_zarr
+from riemdask.imagery.vectors import ignored, in_pixels, labels_of, read_features, title_of
+from riemdask.storage.locations import Location, is_zarr
 
 _RASTERS = (".tif", ".tiff", ".jp2", ".vrt", ".img")
 _WINDOW = 1024
@@ -38,6 +39,7 @@ def labelled_pixels(
 
     No table is empty, and it raises if there is none.
     """
+    ignore = as_list(ignore)
     if isinstance(labels, str | os.PathLike) and is_zarr(labels):
         labels = open_map(labels)
     if isinstance(labels, xr.Dataset) and "label" in labels:
@@ -45,7 +47,7 @@ def labelled_pixels(
     if is_raster(labels):
         pieces = _from_raster(labels, grid)
     else:
-        features, name = read_features(labels, label, layer), name_of(labels)
+        features, name = read_features(labels, label, layer), title_of(labels)
         classes = labels_of(features, label, name)
         pieces = _from_features(
             in_pixels(features, grid, name), classes[~ignored(classes, ignore)], grid

@@ -9,7 +9,7 @@ import pandas as pd
 import xarray as xr
 
 from riemdask.arrays import Array
-from riemdask.engine.frame import match_names
+from riemdask.engine.names import match_names
 from riemdask.errors import InputError
 from riemdask.storage.tables import Table
 

@@ -15,7 +15,7 @@ from riemdask.errors import InputError
 from riemdask.imagery.grid import grid_coords
 from riemdask.imagery.maps import FORMAT
 from riemdask.imagery.scenes import opened
-from riemdask.storage.atomic import Location, absolute, file_system, is_zarr, redacted
+from riemdask.storage.locations import Location, absolute, file_system, is_zarr, redacted
 
 _TILE = 2048
 

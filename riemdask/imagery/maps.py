@@ -19,8 +19,9 @@ from riemdask.imagery.cogs import BLOCK, Cog, Sink
 from riemdask.imagery.grid import grid_coords, grid_of
 from riemdask.imagery.stores import create_store
 from riemdask.status import Status, Tally
-from riemdask.storage.atomic import Location, abandon, is_zarr, staged
+from riemdask.storage.atomic import abandon, staged
 from riemdask.storage.journal import open_journal
+from riemdask.storage.locations import Location, is_zarr
 from riemdask.storage.outputs import check_suffix
 from riemdask.storage.stamps import digest
 

@@ -16,12 +16,13 @@ from riemdask.errors import InputError
 from riemdask.imagery.parcels import means_by_batch, read_parcels, shapes_inside
 from riemdask.imagery.predict import predict_map
 from riemdask.imagery.source import DIMS, tiled
-from riemdask.imagery.vectors import Features, name_of
+from riemdask.imagery.vectors import Features, title_of
 from riemdask.imagery.windows import Window
 from riemdask.learn.align import Align
 from riemdask.learn.pipelines import steps_of
 from riemdask.status import Status, Tally
-from riemdask.storage.atomic import Location, check_writable, staged
+from riemdask.storage.atomic import check_writable, staged
+from riemdask.storage.locations import Location
 from riemdask.storage.outputs import check_suffix
 from riemdask.storage.tables import is_parquet
 
@@ -48,7 +49,7 @@ def predict_parcels(
     if not (aligns := any(isinstance(step, Align) for step in steps)):
         predict_map(model, cube)  # It is lazy: this only refuses a cube that does not suit.
     cube, features = tiled(cube), read_parcels(parcels, None, layer)
-    shapes = shapes_inside(features, cube, name_of(parcels))
+    shapes = shapes_inside(features, cube, title_of(parcels))
 
     codes, confidence = np.full(len(features), -1), np.full(len(features), np.nan, np.float32)
     status, pixels = np.full(len(features), Status.NO_DATA, np.int16), np.zeros_like(codes)

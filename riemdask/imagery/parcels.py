@@ -24,7 +24,14 @@ from riemdask.errors import BadItemsWarning, InputError, warn
 from riemdask.imagery.grid import grid_of
 from riemdask.imagery.labels import is_raster, nothing_inside
 from riemdask.imagery.source import tiled
-from riemdask.imagery.vectors import Features, ignored, in_pixels, labels_of, name_of, read_features
+from riemdask.imagery.vectors import (
+    Features,
+    ignored,
+    in_pixels,
+    labels_of,
+    read_features,
+    title_of,
+)
 from riemdask.storage.tables import is_parquet, is_table
 
 type _Sums = dict[int, tuple[Array, Array, int]]
@@ -75,9 +82,9 @@ def parcel_means(
     if max_per_class is not None and max_per_class < 1:
         raise InputError("max_per_class must be at least 1.")
     cube, features = tiled(cube), read_parcels(parcels, label, layer)
-    shapes, places = shapes_inside(features, cube, name_of(parcels)), pd.RangeIndex(len(features))
+    shapes, places = shapes_inside(features, cube, title_of(parcels)), pd.RangeIndex(len(features))
     if label is not None:
-        labels = labels_of(features, label, name_of(parcels))
+        labels = labels_of(features, label, title_of(parcels))
         labels = labels[~ignored(labels, ignore)]
         inside = labels[labels.index.isin(shapes.index)]
         places = _at_most(inside, max_per_class or len(labels))

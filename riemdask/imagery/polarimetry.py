@@ -9,7 +9,8 @@ import xarray as xr
 
 from riemdask.arrays import AnyArray
 from riemdask.engine.block import Block, as_float
-from riemdask.engine.frame import Frame, names_of
+from riemdask.engine.frame import Frame
+from riemdask.engine.names import names_of
 from riemdask.errors import InputError
 from riemdask.features.base import Transformer
 from riemdask.status import Status

@@ -24,7 +24,7 @@ from riemdask.imagery.archives.listing import is_remote, text_at
 from riemdask.imagery.archives.names import Name
 from riemdask.imagery.archives.products import calibrated
 from riemdask.imagery.grid import Grid, Window
-from riemdask.storage.atomic import redacted
+from riemdask.storage.locations import redacted
 
 _HTTP = {
     "GDAL_HTTP_MAX_RETRY": "4",

@@ -11,7 +11,7 @@ from riemdask.errors import BadItemsWarning, InputError, warn
 from riemdask.imagery.headers import dated_columns, numbered_columns
 from riemdask.imagery.layouts import from_long, from_wide
 from riemdask.stats.blocks import spatial_blocks
-from riemdask.storage.atomic import Location
+from riemdask.storage.locations import Location
 from riemdask.storage.tables import LATITUDE, LONGITUDE, Table, read_table
 
 _SAMPLE = (

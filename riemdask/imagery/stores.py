@@ -22,8 +22,9 @@ from riemdask.engine.frame import nodata_of
 from riemdask.engine.tiles import Tiling
 from riemdask.errors import InputError
 from riemdask.imagery.source import tiled
-from riemdask.storage.atomic import Location, remote_draft, staged
+from riemdask.storage.atomic import remote_draft, staged
 from riemdask.storage.journal import open_journal
+from riemdask.storage.locations import Location
 from riemdask.storage.stamps import digest
 
 FORMAT = 1

@@ -18,7 +18,7 @@ from riemdask.arrays import Array, as_list
 from riemdask.errors import InputError
 from riemdask.imagery.codes import require_crs
 from riemdask.storage import cells, tables
-from riemdask.storage.atomic import Location, redacted
+from riemdask.storage.locations import Location, redacted
 
 type Features = Location | geopandas.GeoDataFrame | geopandas.GeoSeries
 
@@ -32,7 +32,7 @@ _NULLABLE = {
 }
 
 
-def name_of(source: Features) -> str:
+def title_of(source: Features) -> str:
     """What messages call the features."""
     return "The GeoDataFrame" if isinstance(source, pd.DataFrame | pd.Series) else redacted(source)
 
@@ -65,7 +65,7 @@ def read_features(
         pyarrow.ArrowInvalid,
         zipfile.BadZipFile,
     ) as error:
-        raise InputError(f"Cannot read {name_of(source)}: {redacted(error)}") from None
+        raise InputError(f"Cannot read {title_of(source)}: {redacted(error)}") from None
 
 
 def _datasets(source: Location) -> list[str]:

@@ -21,9 +21,10 @@ from riemdask.meeg.subjects import coordinate_name, with_table
 from riemdask.report.connectivity import FORMATS
 from riemdask.report.matrices import MATRIX_FORMATS
 from riemdask.report.results import format_report, write_report
-from riemdask.storage.atomic import exists, redacted, staged
+from riemdask.storage.atomic import staged
 from riemdask.storage.cells import are_blank
 from riemdask.storage.grids import read_names
+from riemdask.storage.locations import exists, redacted
 from riemdask.storage.matrices import SUFFIXES, read_array
 from riemdask.storage.models import load_model, save_model
 from riemdask.storage.outputs import check_distinct, check_outputs, write_outputs

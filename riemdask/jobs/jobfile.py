@@ -25,7 +25,7 @@ from pydantic import (
 from riemdask.engine.clusters import cluster
 from riemdask.errors import InputError
 from riemdask.jobs.settings import Mapping, Training
-from riemdask.storage.atomic import redacted
+from riemdask.storage.locations import redacted
 
 MAX_BYTES = 2**20
 

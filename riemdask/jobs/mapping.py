@@ -12,7 +12,7 @@ from riemdask.imagery.smoothing import check_sigma, smooth_map
 from riemdask.imagery.source import paths_of
 from riemdask.imagery.stores import write_cube
 from riemdask.jobs.settings import Mapping
-from riemdask.storage.atomic import open_file, redacted
+from riemdask.storage.locations import open_file, redacted
 from riemdask.storage.models import load_model
 from riemdask.storage.outputs import PICTURES, check_distinct, check_outputs, check_suffix
 from riemdask.storage.stamps import digest, stamp
@@ -76,7 +76,7 @@ def make_map(
 
 def map_report(tally: MapTally, output: str) -> str:
     """What was written, and which pixels to distrust."""
-    labelled = tally.total - tally.bad
+    labelled = tally.good
     lines = [f"Wrote {redacted(output)}: {labelled:,} of {tally.total:,} pixels have a label."]
     if tally.bad:
         lines.append(f"Without a label: {tally.causes()}.")

@@ -8,7 +8,8 @@ from pathlib import Path
 from typing import Any
 
 from riemdask.errors import InputError
-from riemdask.storage.atomic import exists, write_bytes
+from riemdask.storage.atomic import write_bytes
+from riemdask.storage.locations import exists
 from riemdask.storage.stamps import stamp
 
 

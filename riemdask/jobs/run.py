@@ -23,7 +23,8 @@ from riemdask.jobs.jobfile import Assess, Job, Map, Train, read_job
 from riemdask.jobs.progress import Progress, Step
 from riemdask.report.assessment import FORMATS
 from riemdask.report.results import format_report, write_report
-from riemdask.storage.atomic import check_writable, is_zarr, redacted
+from riemdask.storage.atomic import check_writable
+from riemdask.storage.locations import is_zarr, redacted
 from riemdask.storage.models import load_model
 from riemdask.storage.outputs import check_distinct, check_outputs
 from riemdask.storage.stamps import digest, stamp

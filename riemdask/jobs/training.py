@@ -18,7 +18,7 @@ from riemdask.imagery.windows import check_window
 from riemdask.jobs.settings import Training
 from riemdask.learn.validation import held_out_predictions
 from riemdask.report.accuracy import accuracy_report
-from riemdask.storage.atomic import redacted
+from riemdask.storage.locations import redacted
 from riemdask.storage.models import save_model
 
 

@@ -110,6 +110,13 @@ class Classifier(ClassifierMixin, Labeller):
         require("" not in classes.tolist(), "Some labels are empty. Drop those items.")
         return classes, codes, checked_weights(frame, sample_weight)
 
+    def _weighted_targets(self, frame: Frame, y: Any, sample_weight: Any) -> tuple[Array, ...]:
+        """`_targets`, with each item's weight times that of its class."""
+        classes, codes, weights = self._targets(frame, y, sample_weight)
+        weights = np.ones(codes.shape) if weights is None else weights
+        totals = np.bincount(codes.ravel(), weights.ravel())
+        return classes, codes, self._class_weights(classes, totals)[codes] * weights
+
     def _class_weights(self, classes: Array, totals: Array) -> Array:
         """The factor that `class_weight` gives each class, whose items weigh `totals`."""
         given = self.class_weight or {}
@@ -127,6 +134,12 @@ class Classifier(ClassifierMixin, Labeller):
             f"{rule}; the classes are {classes.tolist()}.",
         )
         return weights
+
+
+def require_members(classes: Array, totals: Array) -> None:
+    """Raise unless the usable items of each class have some weight."""
+    for name, total in zip(classes.tolist(), totals, strict=True):
+        require(total > 0, f"The class {name!r} has no usable item. Drop it, or add items.")
 
 
 def best_of(block: Block) -> Block:

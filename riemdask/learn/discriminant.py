@@ -17,11 +17,11 @@ from riemdask.arrays import AnyArray, Array
 from riemdask.engine.block import Block
 from riemdask.engine.frame import Frame
 from riemdask.engine.reduction import Sample, uniform
+from riemdask.errors import require
 from riemdask.features.bands import flag_missing
-from riemdask.features.base import require
 from riemdask.features.covariance import oas_shrinkage
 from riemdask.geometry.moments import Moments
-from riemdask.learn.base import Classifier, ClassWeight, OnVectors
+from riemdask.learn.base import Classifier, ClassWeight, OnVectors, require_members
 from riemdask.stats.screening import encode, usable
 from riemdask.status import Status, Tally
 
@@ -71,17 +71,14 @@ class Discriminant(OnVectors, Classifier):
             frame.width <= MAX_FEATURES,
             f"{frame.width:,} features are past the limit of {MAX_FEATURES:,}. Use fewer channels.",
         )
-        classes, codes, weights = self._targets(frame, y, sample_weight)
-        totals = np.bincount(codes.ravel(), None if weights is None else weights.ravel())
-        weights = self._class_weights(classes, totals)[codes] * (1 if weights is None else weights)
+        classes, codes, weights = self._weighted_targets(frame, y, sample_weight)
         odds = np.maximum(np.bincount(codes.ravel(), weights.ravel() > 0), 1) ** -0.5
         items = frame.collect(label=codes, weight=weights, fold=self._folds(frame))
 
         model = copy.copy(self)  # A fit that fails leaves this estimator as it was.
         with items.map(flag_missing).kept() as kept:
             tally, spread, even, tilted = kept.reduce(partial(model._survey, odds))
-            tally.require_some()
-            tally.warn("are left out")
+            tally.leave_out_bad()
             require(spread.scatter.any(), "All training vectors are the same.")
             model.classes_, model.mean_ = classes, spread.mean
             model.scale_ = float(np.sqrt(spread.covariance.sum()))
@@ -92,8 +89,7 @@ class Discriminant(OnVectors, Classifier):
                 head._prepare(drawn[drawn.columns["fold"] != fold])
             moments = kept.reduce(partial(model._moments_without, heads))
         shares = {fold: sums.mean[-len(classes) :] for fold, sums in moments.items()}
-        for name, share in zip(classes.tolist(), shares[_ALL], strict=True):
-            require(share > 0, f"The class {name!r} has no usable item. Drop it, or add items.")
+        require_members(classes, shares[_ALL])
         for fold, head in heads.items():
             n_features = len(moments[fold].mean) - len(classes)
             head.coef_, head.intercept_ = head._solve(moments[fold], n_features)

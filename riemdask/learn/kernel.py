@@ -9,7 +9,7 @@ from sklearn.utils.extmath import randomized_svd
 
 from riemdask.arrays import Array
 from riemdask.engine.block import Block
-from riemdask.features.base import require
+from riemdask.errors import require
 from riemdask.geometry.moments import Moments
 from riemdask.geometry.space import squared_norms
 from riemdask.learn.base import UNFAMILIAR, ClassWeight, best_of

@@ -128,8 +128,7 @@ class KMeans(ClusterMixin, ByCentroids):
         frame = self._matched(X)
         points = frame.collect(weight=checked_weights(frame, sample_weight))
         tally, total = points.map(self._leading_odds).reduce(_summed_odds, "scoring")
-        tally.require_some()
-        tally.warn("are left out")
+        tally.leave_out_bad()
         return float(total)
 
     def _accept(self, best: _Start) -> None:

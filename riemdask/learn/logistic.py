@@ -12,11 +12,10 @@ from riemdask.engine.blas import one_blas_thread
 from riemdask.engine.block import Block
 from riemdask.engine.collection import Collection
 from riemdask.engine.scratch import memory_budget
-from riemdask.errors import warn
+from riemdask.errors import require, warn
 from riemdask.features.bands import flag_missing
-from riemdask.features.base import require
 from riemdask.geometry.moments import Moments
-from riemdask.learn.base import Classifier, ClassWeight, OnVectors
+from riemdask.learn.base import Classifier, ClassWeight, OnVectors, require_members
 from riemdask.stats.screening import usable
 from riemdask.status import Tally
 
@@ -50,16 +49,12 @@ class Logistic(OnVectors, Classifier):
         """Find the coefficients."""
         require(0 < self.penalty < np.inf, "The penalty must be positive.")
         frame = self.frame(X)
-        classes, codes, weights = self._targets(frame, y, sample_weight)
-        totals = np.bincount(codes.ravel(), None if weights is None else weights.ravel())
-        weights = self._class_weights(classes, totals)[codes] * (1 if weights is None else weights)
+        classes, codes, weights = self._weighted_targets(frame, y, sample_weight)
         items = frame.collect(label=codes, weight=weights).map(flag_missing)
         with (items.gathered() if items.nbytes <= memory_budget() else items).kept() as kept:
             tally, moments, totals = kept.reduce(partial(_survey, len(classes)))
-            tally.require_some()
-            tally.warn("are left out")
-            for name, total in zip(classes.tolist(), totals, strict=True):
-                require(total > 0, f"The class {name!r} has no usable item. Drop it, or add items.")
+            tally.leave_out_bad()
+            require_members(classes, totals)
             self.coef_, self.intercept_ = self._solve(kept, moments, len(classes))
         self.classes_ = classes
         self._learn_channels(frame)

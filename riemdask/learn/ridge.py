@@ -14,8 +14,8 @@ from riemdask.arrays import AnyArray, Array
 from riemdask.engine.block import Block
 from riemdask.engine.collection import Collection
 from riemdask.engine.frame import Frame
+from riemdask.errors import require
 from riemdask.features.bands import flag_missing
-from riemdask.features.base import require
 from riemdask.geometry.moments import Moments
 from riemdask.learn.base import OnVectors
 from riemdask.learn.domains import domain_codes
@@ -79,9 +79,8 @@ class Ridge(RegressorMixin, OnVectors):
         wide, items = items.size <= width, items.map(flag_missing)
         with (items.gathered() if wide else items).kept() as kept:
             tally, moments = kept.reduce(partial(_moments, wide))
-            tally.require_some()
-            tally.warn("are left out")
-            require(tally.total - tally.bad > 2, "Ridge needs at least three usable items.")
+            tally.leave_out_bad()
+            require(tally.good > 2, "Ridge needs at least three usable items.")
             variances = (moments.covariance if wide else moments.covariance.diagonal())[:-1]
             spreads, mean = np.sqrt(variances), moments.mean[:-1]
             live = spreads > 1e-10 * np.maximum(abs(mean), np.median(spreads))

@@ -24,7 +24,8 @@ from riemdask.meeg.filterbank import FilterBank
 from riemdask.meeg.recordings import Recordings, item_coords
 from riemdask.meeg.spectral import Spectral
 from riemdask.meeg.subjects import unmixed
-from riemdask.storage.atomic import Location, absolute, exclusive, file_system, redacted
+from riemdask.storage.atomic import exclusive
+from riemdask.storage.locations import Location, absolute, file_system, redacted
 
 FORMAT = 1
 FORMAT_KEY = "riemdask_cohort_format"

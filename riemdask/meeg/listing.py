@@ -7,7 +7,7 @@ from collections.abc import Iterator
 from pathlib import Path
 
 from riemdask.errors import InputError
-from riemdask.storage.atomic import Location, redacted
+from riemdask.storage.locations import Location, redacted
 from riemdask.storage.tables import is_table
 
 _SUFFIXES = (".edf", ".bdf", ".gdf", ".vhdr", ".set", ".fif", ".fif.gz", ".ds", ".mff", ".con")

@@ -24,8 +24,8 @@ from riemdask.meeg.subjects import (
     with_participants,
     with_table,
 )
-from riemdask.storage.atomic import Location
 from riemdask.storage.cells import spelling_key
+from riemdask.storage.locations import Location
 
 MAX_CHANNELS = 2048
 

@@ -9,7 +9,7 @@ from numpy.lib.stride_tricks import sliding_window_view
 from scipy.signal import get_window
 
 from riemdask.arrays import Array
-from riemdask.features.base import require
+from riemdask.errors import require
 from riemdask.kernels.hermitian import adjoint
 from riemdask.kernels.symmetry import mirror_in_place
 from riemdask.meeg.signal import PIECE_VALUES, Signal

@@ -11,7 +11,8 @@ from sklearn.utils.validation import check_is_fitted
 
 from riemdask.arrays import AnyArray, Array
 from riemdask.engine.block import Block
-from riemdask.engine.frame import Frame, names_of
+from riemdask.engine.frame import Frame
+from riemdask.engine.names import names_of
 from riemdask.errors import require
 from riemdask.features.base import Descriptor
 from riemdask.meeg.recordings import Recordings

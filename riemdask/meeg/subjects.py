@@ -11,8 +11,8 @@ import pandas as pd
 
 from riemdask.errors import InputError, listed, warn
 from riemdask.meeg.listing import bids_root
-from riemdask.storage.atomic import Location
 from riemdask.storage.cells import are_blank, column_key, spelling_key
+from riemdask.storage.locations import Location
 from riemdask.storage.tables import Table, read_table
 
 SUBJECT_COLUMNS = ("subject", "participant_id", "subject_id", "participant", "patient", "id")

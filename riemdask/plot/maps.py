@@ -15,7 +15,8 @@ from riemdask.imagery.cogs import class_colours
 from riemdask.imagery.grid import grid_of
 from riemdask.imagery.map_files import open_map
 from riemdask.plot.figure import Picture
-from riemdask.storage.atomic import Location, staged
+from riemdask.storage.atomic import staged
+from riemdask.storage.locations import Location
 
 _LARGEST_SIDE = 1200
 

@@ -4,7 +4,7 @@ import importlib
 from typing import Any
 
 from riemdask.errors import InputError
-from riemdask.storage.atomic import Location
+from riemdask.storage.locations import Location
 from riemdask.storage.outputs import write_outputs
 
 # By the module of the result. A presenter has `text` and `FORMATS`, and loads only its own field.

@@ -3,7 +3,6 @@
 import getpass
 import hashlib
 import os
-import re
 import shutil
 import tempfile
 import uuid
@@ -13,57 +12,12 @@ from pathlib import Path, PurePosixPath
 from typing import Any
 
 import filelock
-import fsspec
 from fsspec.implementations.local import LocalFileSystem
 
-from riemdask.errors import InputError, needed
+from riemdask.errors import InputError
+from riemdask.storage.locations import ZARR_MARKS, Location, file_system, redacted
 
-type Location = str | os.PathLike[str]
-
-PACKED = re.compile(r"/vsi(zip|tar)/?(/.+?\.(?:zip|tar))/(.+)", re.IGNORECASE)
-"""GDAL's name of a file in a local archive: the kind, the archive and the member."""
-
-_ZARR_MARKS = ("zarr.json", ".zgroup")
 _KEY, _OWNER, _REPLACED = ".key", ".owner", ".replaced"
-
-
-def is_zarr(location: Location) -> bool:
-    """Whether the location is named like a zarr store, or is a folder that holds one."""
-    path = Path(location)
-    return path.suffix.lower() == ".zarr" or any((path / mark).exists() for mark in _ZARR_MARKS)
-
-
-def redacted(text: object) -> str:
-    """Text for messages, without the credentials and query strings of its URLs."""
-    return re.sub(r"(\w+://)(?:[^/@\s]*@)?([^?\s]*)(?:\?[^\s'\"]*)?", r"\1\2", str(text))
-
-
-def file_system(location: Location) -> tuple[Any, str]:
-    """The fsspec file system of a location, with no stale listing, and the path on it."""
-    try:
-        files, path = fsspec.url_to_fs(location)
-    except (ImportError, ValueError) as error:
-        if (library := getattr(error.__cause__, "name", None)) in ("s3fs", "gcsfs", "adlfs"):
-            needed(library, f"Addresses such as {redacted(location)}")
-        raise InputError(f"Cannot reach {redacted(location)}: {error}.") from None
-    files.invalidate_cache()
-    return files, path
-
-
-def exists(location: Location) -> bool:
-    files, path = file_system(location)
-    return bool(files.exists(path))
-
-
-def absolute(location: Location) -> str:
-    """A URL as it is; a path as a worker in another folder can use it."""
-    return str(location if "://" in str(location) else Path(location).expanduser().absolute())
-
-
-def open_file(location: Location, compression: str | None = None) -> Any:
-    """A context in which to read a local or remote file as bytes."""
-    file_system(location)
-    return fsspec.open(location, "rb", compression=compression, expand=False)
 
 
 def check_writable(target: Location, overwrite: bool) -> None:
@@ -199,7 +153,7 @@ def _restore(folder: Path, final: Path) -> None:
 
 
 def _is_store(files: Any, path: str) -> bool:
-    return any(files.exists(f"{path}/{mark}") for mark in _ZARR_MARKS)
+    return any(files.exists(f"{path}/{mark}") for mark in ZARR_MARKS)
 
 
 def _is_cut_short(files: Any, path: str) -> bool:
@@ -215,12 +169,12 @@ def _copy_in(files: Any, draft: str, path: str) -> None:
         if files.cat_file(lock) != draft.encode():
             raise InputError(f"Another job is replacing {path}. If not, delete {lock}.") from None
     names = [name.removeprefix(f"{draft}/") for name in files.find(draft)]
-    marks = [f"{path}/{mark}" for mark in _ZARR_MARKS]
+    marks = [f"{path}/{mark}" for mark in ZARR_MARKS]
     for stale in [x for x in old if x in marks], [x for x in old if x not in (*marks, lock)]:
         if stale:
             files.rm(stale)
     for last in False, True:
-        some = [name for name in names if (name in _ZARR_MARKS) == last]
+        some = [name for name in names if (name in ZARR_MARKS) == last]
         files.copy([f"{draft}/{name}" for name in some], [f"{path}/{name}" for name in some])
     files.rm(lock)
 

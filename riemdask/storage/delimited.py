@@ -12,8 +12,8 @@ import pyarrow
 import pyarrow.csv
 
 from riemdask.errors import InputError
-from riemdask.storage.atomic import Location, open_file, redacted
 from riemdask.storage.cells import column_key
+from riemdask.storage.locations import Location, open_file, redacted
 
 MAX_BYTES = 4 * 2**30
 

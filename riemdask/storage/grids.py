@@ -12,8 +12,8 @@ import xarray as xr
 from riemdask.arrays import Array
 from riemdask.errors import InputError
 from riemdask.storage import cells
-from riemdask.storage.atomic import Location, redacted
 from riemdask.storage.delimited import read_utf8
+from riemdask.storage.locations import Location, redacted
 
 _SEPARATORS = "\t;|,"
 _LINES_TO_JUDGE = 50

@@ -11,8 +11,8 @@ import scipy.io
 import scipy.sparse
 
 from riemdask.errors import InputError, needed
-from riemdask.storage.atomic import Location, open_file, redacted
 from riemdask.storage.grids import read_grid
+from riemdask.storage.locations import Location, open_file, redacted
 
 SUFFIXES = re.compile(r"\.(mat|np[yz]|(csv|tsv|txt|dat|1d)(\.(gz|bz2|xz))?)$", re.IGNORECASE)
 MAX_VALUES = 2**30

@@ -16,7 +16,8 @@ from sklearn.utils.validation import check_is_fitted
 
 from riemdask.arrays import Array
 from riemdask.errors import InputError
-from riemdask.storage.atomic import Location, open_file, redacted, staged
+from riemdask.storage.atomic import staged
+from riemdask.storage.locations import Location, open_file, redacted
 from riemdask.storage.migrations import migrated
 
 FORMAT = 3

@@ -5,7 +5,8 @@ from contextlib import ExitStack
 from pathlib import Path
 
 from riemdask.errors import InputError
-from riemdask.storage.atomic import Location, absolute, check_writable, redacted, staged
+from riemdask.storage.atomic import check_writable, staged
+from riemdask.storage.locations import Location, absolute, redacted
 
 PICTURES = (".png", ".pdf", ".svg")
 PAGES = (".html", ".htm")

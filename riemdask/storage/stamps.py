@@ -10,7 +10,7 @@ from typing import Any
 
 import fsspec
 
-from riemdask.storage.atomic import PACKED, Location, redacted
+from riemdask.storage.locations import PACKED, Location, redacted
 
 _SIGNS = ("size", "mtime", "ETag", "etag", "LastModified", "Last-Modified", "generation")
 _CONNECTIONS = 16

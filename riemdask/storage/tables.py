@@ -15,9 +15,10 @@ import pyarrow
 from riemdask.arrays import Array
 from riemdask.errors import InputError
 from riemdask.storage import cells
-from riemdask.storage.atomic import Location, redacted, staged
+from riemdask.storage.atomic import staged
 from riemdask.storage.cells import column_key
 from riemdask.storage.delimited import read_delimited
+from riemdask.storage.locations import Location, redacted
 
 SUFFIXES = (".csv", ".tsv", ".txt")
 PARQUET_SUFFIXES = (".parquet", ".geoparquet", ".pq")

@@ -93,3 +93,10 @@ def test_labels_that_cannot_be_used_are_named(region):
     ]:
         with pytest.raises(rd.InputError, match=message):
             rd.extract_samples(region.cube, labels, label=label)
+
+
+@pytest.mark.parametrize("ignore", [0, "0", [0], np.array([0, 9])])
+def test_the_class_zero_of_a_raster_can_be_ignored(region, ignore):
+    labels = (region.truth.compute() % 3).drop_attrs(deep=False)
+    samples = rd.extract_samples(region.cube, labels, ignore=ignore, max_per_class=5)
+    assert set(samples.label.values) == {1, 2}

@@ -11,7 +11,8 @@ from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import FunctionTransformer, StandardScaler
 
 import riemdask as rd
-from riemdask.storage.atomic import redacted, staged
+from riemdask.storage.atomic import staged
+from riemdask.storage.locations import redacted
 from tests.helpers import labelled_signals
 
 

@@ -14,7 +14,8 @@ import zarr
 
 from riemdask.arrays import Array
 from riemdask.engine.block import as_float
-from riemdask.engine.frame import match_names, nodata_of
+from riemdask.engine.frame import nodata_of
+from riemdask.engine.names import match_names
 from riemdask.errors import InputError
 from riemdask.imagery.archives.bands import is_class, is_extra, is_known, is_mask
 from riemdask.imagery.archives.layers import File, Layer, Read, Scaling
@@ -24,7 +25,7 @@ from riemdask.imagery.archives.request import Request
 from riemdask.imagery.grid import Grid, Window, grid_coords, grid_of
 from riemdask.imagery.source import DIMS, Source, standard_names
 from riemdask.imagery.stores import FORMAT, FORMAT_KEY
-from riemdask.storage.atomic import file_system, is_zarr, redacted
+from riemdask.storage.locations import file_system, is_zarr, redacted
 
 
 def holds_arrays(path: str) -> bool:

@@ -13,7 +13,7 @@ from odc.geo.geobox import GeoBox
 from riemdask.arrays import Array
 from riemdask.imagery.archives.bands import common_name, key_of
 from riemdask.imagery.grid import Window
-from riemdask.storage.atomic import redacted
+from riemdask.storage.locations import redacted
 
 type Read = Callable[[list[int], Window, Array], None]
 """Reads a window of some planes of a file into an array (plane, y, x)."""

@@ -34,7 +34,7 @@ from riemdask.imagery.grid import (
     whole,
     window_around,
 )
-from riemdask.storage.atomic import redacted
+from riemdask.storage.locations import redacted
 
 _LONGEST_SIDE = 2_000_000
 _MOST_PIXELS = 10**11

@@ -14,7 +14,7 @@ import numpy as np
 from riemdask.errors import InputError
 from riemdask.imagery.archives.bands import is_known, is_mask
 from riemdask.imagery.archives.names import date_in, matches, name_of
-from riemdask.storage.atomic import PACKED, Location, is_zarr, redacted
+from riemdask.storage.locations import PACKED, Location, is_zarr, redacted
 
 NETCDF = (".nc", ".nc4")
 

@@ -9,7 +9,7 @@ from pathlib import PurePath
 
 from riemdask.errors import InputError
 from riemdask.imagery.archives.bands import KNOWN, is_known
-from riemdask.storage.atomic import redacted
+from riemdask.storage.locations import redacted
 
 _YEAR = r"(?:19|20)\d\d"
 _ORDINAL = rf"(?P<year>{_YEAR})(?P<day>\d{{3}})"

@@ -14,7 +14,7 @@ from typing import Any
 import pandas as pd
 
 from riemdask.errors import InputError, require
-from riemdask.storage.atomic import Location
+from riemdask.storage.locations import Location
 
 RESAMPLINGS = ("nearest", "bilinear", "average")
 

@@ -27,7 +27,7 @@ from riemdask.imagery.archives.names import Name, name_of
 from riemdask.imagery.archives.products import by_baseline
 from riemdask.imagery.archives.request import Request
 from riemdask.imagery.scenes import Header, headers_of
-from riemdask.storage.atomic import absolute, redacted
+from riemdask.storage.locations import absolute, redacted
 
 _MOST_ITEMS = 5000
 _RETRY = Retry(
