@@ -51,7 +51,8 @@ def main() -> None:
     """Run the command; bad input ends it with one message and no traceback."""
     warnings.showwarning = _show_warning
     atexit.register(gc.freeze)  # A last collection of all the libraries' objects takes a second.
-    sys.stdout.reconfigure(errors="backslashreplace")  # type: ignore[union-attr]
+    # A batch log gets each line as it is printed, not when the job ends.
+    sys.stdout.reconfigure(errors="backslashreplace", line_buffering=True)  # type: ignore[union-attr]
     signal.signal(signal.SIGTERM, lambda *_: sys.exit(143))  # Unwind, so that drafts are removed.
     # Each of zarr's threads would keep a heap of its own, the size of a few chunks.
     os.environ.setdefault("ZARR_THREADING__MAX_WORKERS", str(os.process_cpu_count()))

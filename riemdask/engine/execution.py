@@ -5,7 +5,10 @@ import threading
 import uuid
 import warnings
 from collections.abc import Callable, Iterator, Mapping, Sequence
+from contextlib import nullcontext
+from datetime import timedelta
 from functools import partial
+from time import monotonic, strftime
 from typing import Any
 
 import dask
@@ -28,6 +31,8 @@ with warnings.catch_warnings(action="ignore", category=TqdmWarning):
 
 type Window = tuple[slice, ...]
 
+_LOG_SECONDS = 60
+
 
 def current_client() -> Any:
     """The `distributed` client that Dask would use now, or None."""
@@ -45,11 +50,33 @@ def trusted_client() -> Any:
 
 
 def progress(total: int, description: str | None, done: int = 0) -> Any:
-    """A bar for work that lasts and has a description, in terminals and notebooks only."""
+    """For work that lasts and has a description: a bar, or lines where stderr is a log."""
     wanted = description and dask.config.get("riemdask.progress", True)
-    disable = not wanted or (False if "ipykernel" in sys.modules else None)
-    options = {"unit": "task", "delay": 1, "leave": False, "disable": disable}
+    if wanted and sys.stderr and not (sys.stderr.isatty() or "ipykernel" in sys.modules):
+        return nullcontext(_Log(total, str(description), done))
+    options = {"unit": "task", "delay": 1, "leave": False, "disable": not (wanted and sys.stderr)}
     return tqdm(total=total, initial=done, desc=description, **options)
+
+
+class _Log:
+    """Progress as whole lines, at most one a minute."""
+
+    def __init__(self, total: int, description: str, done: int) -> None:
+        self.total, self.description, self.before, self.done = total, description, done, done
+        self.started = self.told = monotonic()
+        if done:
+            self._tell("done by an earlier run")
+
+    def update(self) -> None:
+        self.done += 1
+        if (now := monotonic()) - self.told >= _LOG_SECONDS and self.done < self.total:
+            left = (now - self.started) * (self.total - self.done) / (self.done - self.before)
+            self._tell(f"done, about {timedelta(seconds=round(left))} left")
+            self.told = now
+
+    def _tell(self, state: str) -> None:
+        count = f"{self.done:,} of {self.total:,} tasks"
+        print(strftime("%F %T"), f"{self.description}: {count} {state}", file=sys.stderr)
 
 
 class _Inbox:
