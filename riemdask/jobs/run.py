@@ -8,10 +8,11 @@ from pathlib import Path
 from typing import Any
 
 import xarray as xr
-from dask.utils import format_bytes
+from dask.utils import format_bytes, parse_bytes
 
 from riemdask.engine.clusters import check_cluster, cluster
-from riemdask.errors import InputError
+from riemdask.engine.jobqueue import job_settings
+from riemdask.errors import InputError, counted
 from riemdask.imagery.assessment import assess
 from riemdask.imagery.codes import codes_on
 from riemdask.imagery.cube import open_cube
@@ -158,6 +159,23 @@ class _Plan:
         outputs = {f"assess.output[{n}]": output for n, output in enumerate(given.output)}
         self.steps.append(Step("assess", self._key(given, given.labels), outputs, work))
 
+    def _workers(self, tiles: int, thread_bytes: int) -> Iterator[str]:
+        """How the workers that the job would start suit its tiles."""
+        given, threads = dict[str, Any](self.job.cluster), 1
+        if given["scheduler"] or not (given["workers"] or given["jobqueue"]):
+            return
+        workers = given["workers"] or 1
+        if given["jobqueue"]:
+            asked = job_settings(given["jobqueue"], given["job_options"] or {}, {})
+            threads = asked["cores"]
+        need = _LIBRARIES_BYTES + threads * thread_bytes
+        size = f"{counted(threads, 'thread')} and about {format_bytes(need)}"
+        yield f"Workers: {workers:,}, each with {size}."
+        if given["jobqueue"] and parse_bytes(asked["memory"]) < need:
+            yield f"A job's {asked['memory']} is too little. Ask for more memory, or fewer cores."
+        if (workers - 1) * threads >= tiles:
+            yield f"The tiles can keep only {counted(math.ceil(tiles / threads), 'worker')} busy."
+
     def describe(self, due: list[Step]) -> str:
         """The tiles, the memory and the most that each output takes before compression."""
         lines, sizes = [], {}
@@ -171,6 +189,7 @@ class _Plan:
                 f"Tiles: {tiles.npartitions:,} of {width} × {height} pixels.",
                 f"Memory: about {format_bytes(_LIBRARIES_BYTES)} per process, and "
                 f"{format_bytes(3 * tile_bytes)} per thread.",
+                *self._workers(tiles.npartitions, 3 * tile_bytes),
             ]
             as_zarr = self.job.map and is_zarr(self.job.map.output)
             sizes = {

@@ -56,6 +56,16 @@ def run(inputs, tmp_path):
     return run
 
 
+def test_a_dry_run_weighs_the_workers_against_the_tiles(run):
+    batch = '[cluster]\njobqueue = "slurm"\njob_options = { cores = 4, memory = "2GiB" }\n'
+    plan = run(JOB + batch, dry=True)
+    assert re.search(r"Workers: 1, each with 4 threads and about 5\d\d\.\d+ MiB\.\n\[", plan)
+    plan = run(JOB + batch.replace("2GiB", "200MiB") + "workers = 16", dry=True)
+    assert "200MiB is too little" in plan and "only 1 worker busy" in plan
+    assert "Workers: 2, each with 1 thread " in run(JOB + "[cluster]\nworkers = 2", dry=True)
+    assert "Workers" not in run(dry=True)
+
+
 def test_a_job_runs_whole_and_then_only_what_changed(run, tmp_path):
     plan = run(dry=True)
     assert "Tiles: 1 of 48 × 48" in plan and "4.50 kiB" in plan
