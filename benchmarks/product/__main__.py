@@ -4,6 +4,7 @@ Arguments choose the features whose names contain one of them. The data are simu
 that no other benchmark uses.
 """
 
+import compileall
 import contextlib
 import importlib
 import sys
@@ -13,11 +14,21 @@ import warnings
 import dask
 import mne
 
+import riemdask as rd
 from benchmarks.common import row, use_one_core
 from benchmarks.product import harness
 from benchmarks.product.harness import INTERFACES, best_seconds, import_seconds, peak_megabytes
 
-TOPICS = ("descriptors", "geometry", "learning", "imagery", "meeg", "connectivity", "hpca")
+TOPICS = (
+    "descriptors",
+    "geometry",
+    "learning",
+    "imagery",
+    "meeg",
+    "connectivity",
+    "hpca",
+    "others",
+)
 
 
 @contextlib.contextmanager
@@ -28,9 +39,10 @@ def prepared(feature, size):
 
 def speeds(feature, ways):
     """The seconds of each interface, and its speed as a multiple of the peer's."""
-    seconds = best_seconds(ways.calls() | {"peer": ways.peer})
+    seconds = best_seconds(ways.calls() | {"peer": ways.peer, "files": ways.peer_files})
+    files = seconds.pop("files")
     peer = seconds.pop("peer") / ways.share
-    start = {"Command": import_seconds(feature.imports)} if ways.command else {}
+    start = {"Command": import_seconds(feature.imports) + files} if ways.command else {}
     return seconds, {name: (peer + start.get(name, 0)) / own for name, own in seconds.items()}
 
 
@@ -60,6 +72,7 @@ def measure(feature):
 
 def main(wanted):
     use_one_core()
+    compileall.compile_dir(rd.__path__[0], quiet=1)  # As pip does, or commands would start slowly.
     mne.set_log_level("error")
     warnings.simplefilter("ignore")
     dask.config.set(num_workers=1)

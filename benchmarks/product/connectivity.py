@@ -162,7 +162,7 @@ def selection(count):
     return whole(work, plain_selection, 200, count, command)
 
 
-@feature("`StructureToFunction`, predict", SUBJECTS, "NumPy", (30, 3000), "numpy")
+@feature("`StructureToFunction`, predict", SUBJECTS, "NumPy", (30, 1000))
 def prediction(count):
     cohort, training = simulated(count), simulated(60)
     write_cohort(count)
@@ -178,8 +178,11 @@ def prediction(count):
         deviations = np.sqrt(covariances.diagonal(0, 1, 2))
         return covariances / deviations[:, None] / deviations[..., None]
 
+    def files():
+        return [np.loadtxt(path, delimiter=",") for path in Path(FILES[0]).iterdir()]
+
     command = ["connectivity", "predict", FILES[0], "--model", "model", "-o", "predicted.npy"]
-    return on_subjects(model.predict, peer, cohort.structure, command=command)
+    return on_subjects(model.predict, peer, cohort.structure, command=command, peer_files=files)
 
 
 @feature("`prediction_scores`", SUBJECTS, "SciPy", (10, 1000))

@@ -9,7 +9,7 @@ from pyriemann.geometry.mean import gmean
 from pyriemann.tangentspace import TangentSpace
 
 import riemdask as rd
-from benchmarks.product.harness import Ways, feature, in_batches, on_arrays
+from benchmarks.product.harness import Ways, chunked, feature, in_batches, on_arrays
 from benchmarks.product.inputs import matrices, signals
 
 SMALL = "of 11 × 11"
@@ -41,7 +41,7 @@ def tangents(metric, shape, count):
 
 for name, prepare in {"mean": mean, "distance": distances, "TangentSpace": tangents}.items():
     many = 20_000 if prepare is mean else 100_000
-    for metric in METRICS.keys() - {"kl"} if prepare is tangents else METRICS:
+    for metric in [*METRICS][:-1] if prepare is tangents else METRICS:  # "kl" has no vectors.
         feature(f"`{name}`, {metric}", SMALL, "pyRiemann", (100, many))(
             partial(prepare, metric, SHAPES[SMALL])
         )
@@ -82,6 +82,28 @@ def subspace_mean(count):
         return centre
 
     return on_arrays(partial(rd.mean, metric=rd.Grassmann()), peer, bases)
+
+
+@feature("`mean`, `Product` with vectors", SMALL, "pyRiemann, NumPy", (100, 20_000))
+def product_mean(count):
+    points = matrices(count)
+    parts = {
+        "matrix": points,
+        "row": points[:, 0].copy(),
+        "powers": points.diagonal(0, 1, 2).copy(),
+    }
+    spaces = rd.AffineInvariant(), rd.Euclidean(), rd.PositiveVectors()
+    work = partial(rd.mean, metric=rd.Product(dict(zip(parts, spaces, strict=True))))
+    lazy = rd.Points({name: chunked(part) for name, part in parts.items()})
+
+    def peer():
+        return (
+            gmean(points, tol=1e-8),
+            parts["row"].mean(0),
+            np.exp(np.log(parts["powers"]).mean(0)),
+        )
+
+    return Ways(peer, partial(work, rd.Points(parts)), partial(work, lazy))
 
 
 @feature("`TangentSpace`, `LowRankWasserstein`", "of 11 × 11, rank 7", "NumPy", (100, 50_000))

@@ -18,7 +18,7 @@ import riemdask as rd
 
 INTERFACES = ("NumPy", "Dask", "xarray", "Command")
 CHUNK_BYTES = 32 * 2**20
-ENOUGH_SECONDS, MOST_TURNS = 1.0, 15
+ENOUGH_SECONDS, MOST_TURNS = 0.5, 15
 FEATURES = []
 
 clock = time.perf_counter
@@ -37,6 +37,8 @@ class Ways:
     """The share of the work that the peer does. Its time is scaled up to the whole."""
     same: float | None = None
     """The largest relative difference from the peer's answer, where it is the same quantity."""
+    peer_files: Callable = lambda: None
+    """What the peer must read besides, to do the work of the command."""
     before: Callable = lambda: None
     """Removes the results that a further turn would only reuse."""
 

@@ -16,6 +16,7 @@ from pyriemann.classification import MDM
 from pyriemann.clustering import Kmeans
 from pyriemann.estimation import Covariances
 from scipy import ndimage, sparse
+from sklearn.decomposition import PCA
 from sklearn.ensemble import RandomForestClassifier
 from sklearn.metrics import confusion_matrix
 from sklearn.pipeline import make_pipeline
@@ -163,6 +164,16 @@ def window_map(pixels):
     predict, image = nearest(model.fit(samples, samples.label)), stored(scenes)[0, :, :128, :128]
     share = image[0].size / np.prod(scenes.shape)
     return mapping(scenes, model, lambda: predict(neighbourhoods(image, 5)), share)
+
+
+@feature("`principal_components`", "pixels of 13 × 1", "scikit-learn", (10_000, 1_000_000))
+def components(pixels):
+    scenes = Scenes(pixels, n_dates=1, n_bands=13, cloud_cover=0)
+
+    def peer():
+        return PCA(5).fit_transform(series(stored(scenes))[..., 0])
+
+    return on_cubes(lambda x: rd.principal_components(x, 5).compute(), peer, scenes.store)
 
 
 @feature("`Multilook`", "of 9 × 25", "NumPy", (100, 100_000))
