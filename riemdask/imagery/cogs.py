@@ -2,6 +2,8 @@
 
 import colorsys
 import json
+import os
+import struct
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager
 from dataclasses import dataclass, field
@@ -24,6 +26,7 @@ type Sink = Callable[[Window, Mapping[str, Array]], None]
 
 BLOCK = 512
 _GDAL_CACHE_BYTES = 128 * 2**20
+_EXTRA_SAMPLES = 338  # The TIFF tag that says what the bands after the first are.
 _COLOURS = (
     "e6b422", "2e7d32", "9ccc65", "d9603b", "4f83cc", "8e5ea2",
     "8d6e63", "f2a6c0", "26a69a", "9e9e9e", "1a3e72", "c2185b",
@@ -69,6 +72,8 @@ class Cog:
                 _check_complete(plain)
                 rasterio.shutil.copy(plain, path, driver="COG", blocksize=BLOCK, **options)
                 _check_complete(path)
+            if "label" in self.layers:
+                _unmark_alpha(path)
         except (RasterioError, CPLE_BaseError) as error:
             raise OSError(
                 f"Cannot write {path.name}: {error.__cause__ or error}. Is the disk full?"
@@ -113,6 +118,28 @@ class Cog:
             raster.update_tags(classes=json.dumps(classes))
             raster.update_tags(1, **{f"class_{code}": name for code, name in enumerate(classes)})
         return raster
+
+
+def _unmark_alpha(path: Path) -> None:
+    """GDAL's copy marks the band after a palette as alpha, so a GIS would fade the map by it.
+
+    No option prevents that, and an update through GDAL would break the layout of the COG.
+    """
+    with path.open("r+b") as file:
+        order = "<" if file.read(2) == b"II" else ">"
+
+        def read(fields: str) -> tuple[int, ...]:
+            return struct.unpack(order + fields, file.read(struct.calcsize(order + fields)))
+
+        count, offset = ("Q", "Q") if read("H") == (43,) else ("H", "I")  # BigTIFF, or classic.
+        width = struct.calcsize(order + offset)
+        file.seek(width)
+        while directory := read(offset)[0]:  # The image, then each overview.
+            file.seek(directory)
+            for _ in range(read(count)[0]):
+                if read(f"HH{offset}{offset}")[0] == _EXTRA_SAMPLES:
+                    file.seek(-width, os.SEEK_CUR)
+                    file.write(bytes(width))
 
 
 def _check_complete(path: Path) -> None:

@@ -146,6 +146,22 @@ def test_a_cog_has_nodata_colours_names_and_overviews_of_real_classes(expected, 
         assert set(np.unique(raster.read(1, out_shape=(275, 150)))) <= {0, 5, 255}
 
 
+@pytest.mark.filterwarnings("ignore::rasterio.errors.NotGeoreferencedWarning")
+@pytest.mark.parametrize("bigtiff", ["no", "yes"])
+def test_no_gis_takes_the_confidence_for_opacity(expected, tmp_path, monkeypatch, bigtiff):
+    gdal_copy, path = rasterio.shutil.copy, tmp_path / "map.tif"
+    monkeypatch.setattr(
+        "rasterio.shutil.copy",
+        lambda *paths, **options: gdal_copy(*paths, **options | {"bigtiff": bigtiff}),
+    )
+    wide = expected.isel(x=np.arange(600) % 90).assign_coords(x=10.0 * np.arange(600))
+    rd.write_map(wide, path)
+    assert cog_validate(path, strict=True)[0]
+    for name in path, f"GTIFF_DIR:2:{path}":  # The image and its overview.
+        with rasterio.open(name) as raster:
+            assert [band.name for band in raster.colorinterp] == ["palette", "undefined"]
+
+
 @pytest.mark.parametrize("zarr_format", [2, 3])
 def test_a_zarr_map_opens_in_xarray_and_gdal(model, region, tmp_path, zarr_format):
     result = rd.predict_map(model, region.cube.where(region.cube.x > region.cube.x[40])).compute()
