@@ -157,7 +157,8 @@ def _join(address: str, security: Any) -> Any:
     except OSError as error:
         raise InputError(
             f"Cannot join {address}: {error.__cause__ or error}. "
-            "Check that the scheduler runs, and that both sides have the same certificates."
+            "Check that the scheduler runs, and that both sides have TLS with the same "
+            "certificates, or neither has."
         ) from error
 
 

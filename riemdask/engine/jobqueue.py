@@ -66,9 +66,17 @@ def submitted(name: str, workers: int, settings: dict[str, Any]) -> Iterator[Any
     """A client, once the first job runs. Jobs that end are replaced; all are cancelled at exit."""
     from distributed import Client
 
-    shared = dask.config.get(f"jobqueue.{name}.shared-temp-directory", None) or "~"
+    setting = f"jobqueue.{name}.shared-temp-directory"
+    shared = Path(expandvars(dask.config.get(setting, None) or "~")).expanduser()
+    try:
+        private = TemporaryDirectory(prefix=".riemdask-", dir=shared)
+    except OSError as error:
+        raise InputError(
+            f"Cannot keep the run's TLS key in {shared}: {error.strerror}. "
+            f"Set Dask's {setting} to a writable folder that all nodes see."
+        ) from error
     with (
-        TemporaryDirectory(prefix=".riemdask-", dir=Path(expandvars(shared)).expanduser()) as keys,
+        private as keys,
         _cluster_class(name)(security=True, shared_temp_directory=keys, **settings) as jobs,
     ):
         if refusal := jobs.sync(_submit, jobs, workers):

@@ -97,14 +97,19 @@ def _local_folder(target: Location) -> Path:
 
 @contextmanager
 def _locked(folder: Path, target: Location) -> Iterator[None]:
-    folder.parent.mkdir(parents=True, exist_ok=True)
     path = folder.with_suffix(".lock")
     try:
+        folder.parent.mkdir(parents=True, exist_ok=True)
         lock = filelock.FileLock(path).acquire(blocking=False)
     except filelock.Timeout:
         raise InputError(
             f"Another job is writing {redacted(target)}. Wait for it, or choose another name."
         ) from None
+    except PermissionError as error:
+        raise InputError(
+            f"Cannot write {redacted(target)}: no permission to write in {folder.parent}. "
+            "Choose another folder."
+        ) from error
     with lock:
         try:
             yield

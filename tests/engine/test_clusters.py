@@ -253,6 +253,15 @@ def test_each_batch_system_gets_a_script_that_keeps_the_sites_configuration(name
         assert part in job.job_script()
 
 
+def test_a_home_that_cannot_hold_the_key_names_the_setting(tmp_path, monkeypatch):
+    monkeypatch.setenv("HOME", str(tmp_path / "absent"))
+    with (
+        pytest.raises(rd.InputError, match=r"absent: .*jobqueue\.slurm\.shared-temp-directory"),
+        rd.cluster(jobqueue="slurm", job_options=JOB | {"interface": "lo"}),
+    ):
+        pass
+
+
 def test_a_missing_extra_names_its_command(monkeypatch):
     monkeypatch.setitem(sys.modules, "dask_jobqueue", None)
     with pytest.raises(rd.InputError, match=r"-m pip install dask-jobqueue cryptography$"):
