@@ -11,7 +11,7 @@ COPY pyproject.toml README.md LICENSE /source/
 COPY riemdask /source/riemdask
 RUN pip install --no-cache-dir "/source[s3]"
 
-# Compiled kernels and spilled data go to /tmp, the one place that pods can write to.
+# Compiled kernels and spilled data go to /tmp, since the pods' root file system is read-only.
 # Workers keep freed memory for their next batch.
 ENV HOME=/tmp MALLOC_TRIM_THRESHOLD_=134217728 MALLOC_MMAP_THRESHOLD_=33554432
 RUN useradd --uid 1000 --home-dir /tmp riemdask

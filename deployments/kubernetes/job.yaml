@@ -14,6 +14,7 @@ spec:
             runAsNonRoot: true
             runAsUser: 1000
             runAsGroup: 1000
+            fsGroup: 1000
             seccompProfile: {type: RuntimeDefault}
           volumes: &volumes
             - {name: scratch, emptyDir: {sizeLimit: 20Gi}}
@@ -74,7 +75,9 @@ spec:
       restartPolicy: Never
       automountServiceAccountToken: false
       securityContext: *pod
-      volumes: *volumes
+      volumes:
+        - {name: scratch, emptyDir: {sizeLimit: 20Gi}}
+        - {name: tiles, persistentVolumeClaim: {claimName: riemdask-tiles}}
       containers:
         - name: runner
           image: *image
@@ -83,10 +86,13 @@ spec:
             - {name: CUBE, value: "s3://my-bucket/cube.zarr"}
             - {name: MODEL, value: "s3://my-bucket/crops.model"}
             - {name: MAP, value: "s3://my-bucket/crops.tif"}
+            - {name: TMPDIR, value: /tiles}  # Finished tiles must outlive the pod.
             # The scheduler's pod may still be waiting for a node or for its image.
             - {name: DASK_DISTRIBUTED__COMM__TIMEOUTS__CONNECT, value: 600s}
           envFrom: *storage
           resources:
             limits: {cpu: "1", memory: 2Gi}
           securityContext: *container
-          volumeMounts: *mounts
+          volumeMounts:
+            - {name: scratch, mountPath: /tmp}
+            - {name: tiles, mountPath: /tiles}

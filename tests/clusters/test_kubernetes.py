@@ -121,6 +121,7 @@ def as_process(pod):
         "CUBE": "cube.zarr",
         "MODEL": "crops.model",
         "MAP": "crops.tif",
+        "TMPDIR": os.getcwd(),
     }
     env = {each["name"]: local.get(each["name"]) or each["value"] for each in container["env"]}
     command = [re.sub(r"\$\((\w+)\)", lambda name: env[name[1]], arg) for arg in container["args"]]
@@ -153,6 +154,16 @@ def test_the_server_refuses_a_misspelt_field_and_a_pod_of_root(kubectl):
     misspelt = (FOLDER / "cluster.yaml").read_text().replace("limits:", "limit:")
     with pytest.raises(AssertionError, match="unknown field"):
         kubectl("apply", "--validate=strict", "--filename=-", input=misspelt)
+
+
+def test_the_runners_temporary_folder_outlives_its_pod(kubectl):
+    pod = manifest("job")["spec"]["job"]["spec"]
+    (runner,) = pod["containers"]
+    (folder,) = (each["value"] for each in runner["env"] if each["name"] == "TMPDIR")
+    (mount,) = (each["name"] for each in runner["volumeMounts"] if each["mountPath"] == folder)
+    (volume,) = (each for each in pod["volumes"] if each["name"] == mount)
+    claim = volume["persistentVolumeClaim"]["claimName"]
+    assert kubectl("get", "pvc", claim, "--output=jsonpath={.kind}") == "PersistentVolumeClaim"
 
 
 def test_the_autoscaler_names_the_cluster(kubectl):
