@@ -8,9 +8,10 @@
 #SBATCH --time 02:00:00
 set -euo pipefail
 : "${1:?Give the command to run, such as: riemdask map ...}"
+: "${SLURM_MEM_PER_CPU:?Ask for memory with --mem-per-cpu, in place of --mem}"
 
 # All nodes must see this folder. Only its owner can read it.
-private=$(mktemp --directory "$HOME/.riemdask-$SLURM_JOB_ID-XXXXXX")
+private=$(mktemp --directory "${RIEMDASK_SHARED:-$HOME}/.riemdask-$SLURM_JOB_ID-XXXXXX")
 trap 'rm -r "$private"; kill $(jobs -p) 2>/dev/null || true' EXIT
 
 # Without TLS, the scheduler would run the code of anyone who can reach it.
@@ -42,6 +43,10 @@ export DASK_SCHEDULER_ADDRESS
 cores=$SLURM_CPUS_PER_TASK
 srun --cpus-per-task "$cores" --kill-on-bad-exit=0 --wait 0 \
     dask worker "${shared[@]}" --nthreads "$cores" \
-    --memory-limit "$((${SLURM_MEM_PER_CPU:?Ask for memory with --mem-per-cpu} * cores))MiB" &
+    --memory-limit "$((SLURM_MEM_PER_CPU * cores))MiB" || {
+    # The command would wait for a worker until the time limit.
+    echo "error: No worker is left. The lines above say why." >&2
+    kill $$
+} &
 
 "$@"

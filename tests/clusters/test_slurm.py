@@ -141,5 +141,17 @@ def test_maps_through_the_batch_script(job):
     assert "Register worker addr: tls://127.0.0.1:" in log
 
 
+def test_the_batch_script_ends_when_its_workers_fail(monkeypatch):
+    monkeypatch.setenv("DASK_DISTRIBUTED__WORKER__PRELOAD", "['absent_module']")
+    assert subprocess.run([*SBATCH, "sleep", "100"], timeout=120).returncode
+    assert "No worker is left" in Path("log").read_text()
+
+
+def test_the_batch_script_keeps_its_key_where_it_is_told(monkeypatch, tmp_path):
+    monkeypatch.setenv("RIEMDASK_SHARED", str(tmp_path))
+    run(*SBATCH, "sh", "-c", "test -s .riemdask-*/tls.key")
+    assert not list(tmp_path.glob(".riemdask*"))
+
+
 def test_the_batch_script_ends_as_its_command_does():
     assert subprocess.run([*SBATCH, "sh", "-c", "exit 7"], timeout=120).returncode == 7
