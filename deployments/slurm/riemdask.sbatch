@@ -41,12 +41,15 @@ DASK_SCHEDULER_ADDRESS=$(python -c 'import json, sys; print(json.load(sys.stdin)
 export DASK_SCHEDULER_ADDRESS
 
 cores=$SLURM_CPUS_PER_TASK
-srun --cpus-per-task "$cores" --kill-on-bad-exit=0 --wait 0 \
-    dask worker "${shared[@]}" --nthreads "$cores" \
-    --memory-limit "$((SLURM_MEM_PER_CPU * cores))MiB" || {
-    # The command would wait for a worker until the time limit.
-    echo "error: No worker is left. The lines above say why." >&2
-    kill $$
-} &
+(
+    srun --cpus-per-task "$cores" --kill-on-bad-exit=0 --wait 0 \
+        dask worker "${shared[@]}" --nthreads "$cores" \
+        --memory-limit "$((SLURM_MEM_PER_CPU * cores))MiB" &
+    trap 'kill $!; exit' TERM
+    if ! wait $!; then  # The command would wait for a worker until the time limit.
+        echo "error: No worker is left. The lines above say why." >&2
+        kill $$
+    fi
+) &
 
 "$@"

@@ -9,6 +9,7 @@ import shutil
 import sys
 from contextlib import ExitStack
 from importlib.resources import files
+from pathlib import Path
 from urllib.request import urlopen
 
 import pytest
@@ -121,7 +122,7 @@ def as_process(pod):
         "CUBE": "cube.zarr",
         "MODEL": "crops.model",
         "MAP": "crops.tif",
-        "TMPDIR": os.getcwd(),
+        "TMPDIR": str(Path.cwd()),
     }
     env = {each["name"]: local.get(each["name"]) or each["value"] for each in container["env"]}
     command = [re.sub(r"\$\((\w+)\)", lambda name: env[name[1]], arg) for arg in container["args"]]
