@@ -1,21 +1,16 @@
 """Brain connectivity.
 
-Takes speed [FEATURES], splits, acceptance, real, inputs, scale [WORK [TEST]].
+Takes speed [FEATURES], splits, acceptance, real, scale [WORK [TEST]].
 """
 
 import resource
-import subprocess
 import sys
-import tempfile
 import time
 import warnings
 from itertools import product
-from pathlib import Path
 
 import dask
-import dask.array as da
 import numpy as np
-import xarray as xr
 from sklearn.exceptions import ConvergenceWarning
 from sklearn.linear_model import LassoCV, LassoLarsCV, lars_path
 from sklearn.model_selection import PredefinedSplit
@@ -127,34 +122,7 @@ def scale(work="validate", test="uncorrected"):
     print(f"{work}, {test}: {time.process_time() - start:.0f} CPU seconds, at most {peak:.2f} GB")
 
 
-def inputs():
-    """Seconds to fit, through each way in."""
-    row("Subjects × regions", "NumPy", "Dask", "xarray", "Command, from CSV", header=True)
-    for subjects, regions in (26, 20), (100, 100):
-        cohort = rd.simulate_connectomes(subjects, regions)
-        plain = cohort.structure, cohort.series
-        lazy = [da.from_array(array, (10, -1, -1)) for array in plain]
-        dims = ("subject", "region", "region2"), ("subject", "region", "time")
-        named = [xr.DataArray(array, dims=own) for array, own in zip(plain, dims, strict=True)]
-        with tempfile.TemporaryDirectory() as folder:
-            command("simulate", "c", f"--subjects={subjects}", f"--regions={regions}", cwd=folder)
-            options = "--support=bonferroni", "--folds=0", "-o", "m", "--overwrite"
-            seconds, _ = race(
-                *(
-                    lambda x=x: StructureToFunction("bonferroni").fit(*x)
-                    for x in (plain, lazy, named)
-                ),
-                lambda o=options: command("train", "c/structure", "c/series", *o, cwd=folder),
-            )
-        row(f"{subjects} × {regions}", *(f"{each:.2f}" for each in seconds))
-
-
-def command(*arguments, cwd):
-    program = Path(sys.executable).with_name("riemdask")
-    subprocess.run([program, "connectivity", *arguments], cwd=cwd, check=True, capture_output=True)
-
-
 if __name__ == "__main__":
     name, *arguments = sys.argv[1:] or ["speed"]
-    studies = speed, splits, acceptance, real, scale, inputs
+    studies = speed, splits, acceptance, real, scale
     {study.__name__: study for study in studies}[name](*arguments)

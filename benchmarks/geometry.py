@@ -4,8 +4,6 @@ import sys
 from functools import partial
 from unittest.mock import patch
 
-import dask
-import dask.array as da
 import numpy as np
 from pyriemann.classification import MDM
 from pyriemann.clustering import Kmeans
@@ -103,28 +101,9 @@ def estimators():
     row("Distance, complex 3 × 3", speed(*pair))
 
 
-def through_dask():
-    row("200 000 matrices of 13 × 13", "Dask's time over NumPy's", header=True)
-    signals, labels = simulate(200_000, 13, 20)
-    points = rd.Covariance("oas").transform(signals)
-    lazy = da.from_array(points, (20_000, 13, 13), name=False).persist()
-    model = rd.NearestCentroid().fit(points[:900], labels[:900])
-    works = {
-        "Mean": rd.mean,
-        "Distance": lambda x: rd.distance(x, points[0]),
-        "Predict": model.predict,
-    }
-    with dask.config.set(num_workers=1):
-        for name, work in works.items():
-            (eager, graph), _ = race(
-                *(lambda x=x, f=work: np.asarray(f(x)) for x in (points, lazy))
-            )
-            row(name, f"{graph / eager:.2f}")
-
-
 if __name__ == "__main__":
     use_one_core()
-    for table in sizes, estimators, through_dask:
+    for table in sizes, estimators:
         if table.__name__ in sys.argv or len(sys.argv) == 1:
             table()
             print()

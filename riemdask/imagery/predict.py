@@ -11,7 +11,7 @@ from sklearn.utils.validation import check_is_fitted
 from riemdask.engine.block import Block
 from riemdask.engine.collection import Collection
 from riemdask.engine.frame import SIGNALS, Frame
-from riemdask.errors import InputError
+from riemdask.errors import InputError, require
 from riemdask.features.base import Estimator, Transformer
 from riemdask.imagery.codes import NO_CODE, codes_on
 from riemdask.imagery.grid import grid_of
@@ -58,6 +58,7 @@ def predict_map(
     steps = list(steps_of(model))
     if not hasattr(steps[-1], "classes_"):
         raise InputError(f"The model ends in {type(steps[-1]).__name__}. End it with a classifier.")
+    require(not hasattr(model, "recipe_"), "This model is of M/EEG. Use riemdask meeg predict.")
     if probabilities and not hasattr(steps[-1], "predict_proba"):
         raise InputError(
             f"{type(steps[-1]).__name__} gives no probabilities. Wrap it in CalibratedClassifierCV."

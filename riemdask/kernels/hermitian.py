@@ -33,9 +33,11 @@ def _real_form(rows: int, columns: int) -> tuple[Array, Array]:
 
 def as_complex(matrices: Array) -> Array:
     """The inverse of `as_real`; of any other real matrix, the nearest complex one."""
-    real = matrices[..., ::2, ::2] + matrices[..., 1::2, 1::2]
-    imaginary = matrices[..., 1::2, ::2] - matrices[..., ::2, 1::2]
-    result: Array = 0.5 * (real + 1j * imaginary)
+    *lead, rows, columns = matrices.shape
+    result = np.empty((*lead, rows // 2, columns // 2), np.result_type(matrices, np.complex64))
+    np.add(matrices[..., ::2, ::2], matrices[..., 1::2, 1::2], out=result.real)
+    np.subtract(matrices[..., 1::2, ::2], matrices[..., ::2, 1::2], out=result.imag)
+    result.view(result.real.dtype)[...] *= 0.5
     return result
 
 

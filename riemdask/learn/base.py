@@ -147,7 +147,9 @@ def best_of(block: Block) -> Block:
     odds = block.values
     codes = odds.argmax(axis=1)
     best = np.take_along_axis(odds, codes[:, None], axis=1)
-    confidence = 1 / (np.exp(odds - best) @ np.ones(odds.shape[1]))
+    # Maps hold single precision, in which NumPy's exponential is several times as fast.
+    shares = np.exp(np.maximum(odds - best, -80).astype(np.float32))
+    confidence = 1 / (shares @ np.ones(odds.shape[1]))
     return block.holding(Points({"code": codes, "confidence": confidence}))
 
 

@@ -151,3 +151,12 @@ def test_several_coordinates_are_left_out_together():
         rd.meeg.evaluate(rd.meeg.regressor(), unknown, "age", "visit")
     with pytest.raises(rd.InputError, match="no report of a DataArray"):
         rd.format_report(cohort)
+
+
+def test_a_decoder_makes_no_map():
+    study = rd.meeg.open_recordings({n: raw(n) for n in range(2)}).windows(2)
+    matrices = rd.FilterBank((8, 30)).transform(study)
+    decoder = rd.meeg.Decoder(rd.meeg.classifier(), "kind")
+    decoder.fit(matrices, np.arange(len(matrices)) % 2)
+    with pytest.raises(rd.InputError, match="meeg predict"):
+        rd.predict_map(decoder, rd.simulate_crops((8, 8)).cube)
