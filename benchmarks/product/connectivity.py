@@ -143,19 +143,19 @@ def whole(work, peer, repeats, count, command):
 MODEL = connectivity.StructureToFunction("bonferroni")
 
 
-@feature("`StructureToFunction`, fit", SUBJECTS, "scikit-learn's `LassoLarsCV`", (30, 300), IMPORTS)
+@feature("`StructureToFunction`, fit", SUBJECTS, "scikit-learn's `LassoLarsCV`", (20, 200), IMPORTS)
 def training(count):
     return whole(MODEL.fit, plain_lassos, 1, count, ["train", *FILES, "--folds", 0, "-o", "model"])
 
 
-@feature("`evaluate`", SUBJECTS, "scikit-learn's `LassoLarsCV`", (30, 300), IMPORTS)
+@feature("`evaluate`", SUBJECTS, "scikit-learn's `LassoLarsCV`", (20, 200), IMPORTS)
 def validation(count):
     """Each of five folds fits the model, and again on permuted structures."""
     command = ["train", *FILES, "--report", "scores.html", "-o", "model"]
     return whole(partial(connectivity.evaluate, MODEL), plain_lassos, 10, count, command)
 
 
-@feature("`StabilitySelection`", SUBJECTS, "scikit-learn's `lars_path`", (30, 300), IMPORTS)
+@feature("`StabilitySelection`", SUBJECTS, "scikit-learn's `lars_path`", (20, 200), IMPORTS)
 def selection(count):
     work = connectivity.StabilitySelection(MODEL, n_splits=100, per_fit=4).fit
     command = ["select", *FILES, "--splits", 100, "--per-fit", 4, "-o", "stable.html"]
