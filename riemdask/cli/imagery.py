@@ -7,7 +7,7 @@ from typer import Argument, Option
 
 import riemdask as rd
 from riemdask.cli.groups import with_groups
-from riemdask.cli.options import Computing, MapOutput, Output, Overwrite, Seed, report, wrote
+from riemdask.cli.options import Computing, MapOutput, Output, Overwrite, Seed, report
 from riemdask.cli.reading import Reading, Sources
 from riemdask.errors import InputError
 from riemdask.jobs.recipe import Descriptors
@@ -166,17 +166,13 @@ def parcels(
     overwrite: Overwrite = False,
 ) -> None:
     """Classify the mean series of each polygon."""
-    from riemdask.imagery.parcel_maps import check_parcels_output, tally_of
+    from riemdask.imagery.parcel_maps import check_parcels_output
+    from riemdask.jobs.mapping import classify_parcels
 
     check_parcels_output(output, overwrite)
-    fitted, cube = rd.load_model(model), reading.open(sources)
+    cube = reading.open(sources)
     with computing.cluster():
-        result = rd.predict_parcels(fitted, cube, parcels, layer=layer)
-    rd.write_parcels(result, output, overwrite=overwrite)
-    tally = tally_of(result)
-    print(f"{wrote(output)}: {tally.good:,} of {tally.total:,} parcels have a class.")
-    if tally.bad:
-        print(f"Without a class: {tally.causes()}.")
+        print(classify_parcels(cube, model, parcels, layer, output, overwrite))
 
 
 @with_groups

@@ -18,6 +18,7 @@ from riemdask.imagery.scenes import opened
 from riemdask.storage.locations import Location, absolute, file_system, is_zarr, redacted
 
 _TILE = 2048
+_VECTORS = (".gpkg", ".shp", ".geojson", ".parquet")
 
 
 def open_map(path: Location) -> xr.Dataset:
@@ -27,7 +28,15 @@ def open_map(path: Location) -> xr.Dataset:
     program opens too: its first band is `label`, without the attribute `classes`.
     """
     location = absolute(path)
-    result = _open_zarr(location) if is_zarr(path) else _open_raster(location)
+    try:
+        result = _open_zarr(location) if is_zarr(path) else _open_raster(location)
+    except InputError:
+        if not location.lower().endswith(_VECTORS):
+            raise
+        raise InputError(
+            f"Cannot read {redacted(path)} as a raster. Give a map: a .tif or a .zarr. To score "
+            "parcels, compare their column 'predicted' with your classes."
+        ) from None
     if int(result.attrs.pop("riemdask_map_format", FORMAT)) > FORMAT:
         raise InputError(f"{redacted(path)} was written by a newer riemdask. Upgrade riemdask.")
     return result

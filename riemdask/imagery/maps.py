@@ -133,9 +133,11 @@ def write_map(
             tally = MapTally(counts[:-1], unfamiliar=int(counts[-1]))
             if tally.is_hopeless:
                 abandon(draft)
+                scaled = tally.counts[Status.WRONG_SCALE] > 0
                 raise InputError(
                     f"No map is written, as {tally.bad:,} of {tally.total:,} pixels have no label: "
                     f"{tally.causes()}."
+                    + (" For counts, give scale= (--scale), such as 0.0001." if scaled else "")
                 )
     return tally
 

@@ -67,6 +67,8 @@ class Train(Training):
     output: str
     table: str | None = None
     """A table of series, to train on in place of the source."""
+    bands: _Several[str] | None = None
+    """Those of the table to take."""
     ignore: _Several[str] | None = None
 
 
@@ -75,6 +77,13 @@ class Map(Mapping):
     output: str
     model: str | None = None
     """In place of the one that the job trains."""
+
+
+class Parcels(_Table):
+    parcels: str
+    output: str
+    layer: str | None = None
+    model: str | None = None
 
 
 class Assess(_Table):
@@ -101,21 +110,28 @@ class Job(_Table):
     ingest: Ingest | None = None
     train: Train | None = None
     map: Map | None = None
+    parcels: Parcels | None = None
     assess: Assess | None = None
     cluster: Cluster = Cluster()  # type: ignore[valid-type]
 
     @model_validator(mode="after")
     def _hangs_together(self) -> Job:
+        applies = self.map or self.parcels
         needs = {
-            "there is nothing to do. Add [ingest], [train] or [map]": self.ingest
+            "there is nothing to do. Add [ingest], [train], [map] or [parcels]": self.ingest
             or self.train
-            or self.map,
+            or applies,
             "[source] is missing. Add it, with the key paths": self.source
-            or not (self.ingest or self.map or (self.train and not self.train.table)),
+            or not (self.ingest or applies or (self.train and not self.train.table)),
             "train needs either labels or table": not self.train
             or bool(self.train.labels) != bool(self.train.table),
             "map.model: give either that, or a [train] section": not self.map
             or bool(self.map.model) != bool(self.train),
+            "parcels.model: give either that, or a [train] section": not self.parcels
+            or bool(self.parcels.model) != bool(self.train),
+            "train.bands is for a table. Choose those of scenes under [source]": not self.train
+            or self.train.table
+            or not self.train.bands,
             "[assess] needs a [map]": self.map or not self.assess,
         }
         if unmet := [problem for problem, met in needs.items() if not met]:

@@ -7,6 +7,7 @@ from pathlib import Path
 import xarray as xr
 
 from riemdask.imagery.maps import TIFFS, MapTally, check_map_name, with_provenance, write_map
+from riemdask.imagery.parcel_maps import predict_parcels, tally_of, write_parcels
 from riemdask.imagery.predict import predict_map
 from riemdask.imagery.smoothing import check_sigma, smooth_map
 from riemdask.imagery.source import paths_of
@@ -71,20 +72,39 @@ def make_map(
         from riemdask.plot.maps import plot_map, save_figure  # Matplotlib is slow to load.
 
         save_figure(plot_map(output), settings.picture, overwrite)
-    return map_report(tally, output)
+    legend = ", ".join(f"{code} = {name!r}" for code, name in enumerate(result["label"].classes))
+    return f"{map_report(tally, output)}\nPixel value = class: {legend}."
 
 
 def map_report(tally: MapTally, output: str) -> str:
     """What was written, and which pixels to distrust."""
     labelled = tally.good
     lines = [f"Wrote {redacted(output)}: {labelled:,} of {tally.total:,} pixels have a label."]
-    if tally.bad:
-        lines.append(f"Without a label: {tally.causes()}.")
     if tally.unfamiliar:
         lines.append(
             f"{tally.unfamiliar / labelled:.1%} of them are unlike the training data "
             "(about 1% is usual)."
         )
+    if tally.unfamiliar > labelled / 4:
+        lines.append(
+            "Distrust this map: check that the scenes are masked and scaled as in training "
+            "(--masks, --scale), and that the labels cover this region and year."
+        )
+    if tally.bad:
+        lines.append(f"Without a label: {tally.causes()}.")
+    return "\n".join(lines)
+
+
+def classify_parcels(
+    cube: xr.DataArray, model: str, parcels: str, layer: str | None, output: str, overwrite: bool
+) -> str:
+    """Give each parcel a class, and say what was written."""
+    result = predict_parcels(load_model(model), cube, parcels, layer=layer)
+    write_parcels(result, output, overwrite=overwrite)
+    tally = tally_of(result)
+    lines = [f"Wrote {redacted(output)}: {tally.good:,} of {tally.total:,} parcels have a class."]
+    if tally.bad:
+        lines.append(f"Without a class: {tally.causes()}.")
     return "\n".join(lines)
 
 

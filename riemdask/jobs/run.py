@@ -17,9 +17,11 @@ from riemdask.imagery.codes import codes_on
 from riemdask.imagery.cube import open_cube
 from riemdask.imagery.grid import describe, grid_of
 from riemdask.imagery.labels import labelled_pixels
+from riemdask.imagery.parcel_maps import check_parcels_output
+from riemdask.imagery.parcels import read_parcels, shapes_inside
 from riemdask.imagery.source import paths_of, tiled
 from riemdask.jobs import mapping, training
-from riemdask.jobs.jobfile import Assess, Job, Map, Train, read_job
+from riemdask.jobs.jobfile import Assess, Job, Map, Parcels, Train, read_job
 from riemdask.jobs.progress import Progress, Step
 from riemdask.report.assessment import FORMATS
 from riemdask.report.results import format_report, write_report
@@ -83,10 +85,13 @@ class _Plan:
             self.steps.append(Step("ingest", self.identity, {"ingest.output": output}, work))
         if job.train:
             self._add_training(job.train, tell)
+        self.trained = self.steps[-1].key if self.steps else self.identity
         if job.map:
             self._add_map(job.map)
         if job.map and job.assess:
             self._add_assessment(job.assess, job.map.output)
+        if job.parcels:
+            self._add_parcels(job.parcels)
         outputs: list[str] = []
         for key, output in (pair for step in self.steps for pair in step.outputs.items()):
             with _about(key):
@@ -97,9 +102,9 @@ class _Plan:
         """Once it is stored, the store."""
         return open_cube(self.job.ingest.output) if self.job.ingest else self.source
 
-    def _key(self, settings: Any, *inputs: str | None) -> str:
+    def _key(self, settings: Any, *inputs: str | None, after: str = "") -> str:
         self.inputs += filter(None, inputs)
-        before = self.steps[-1].key if self.steps else self.identity
+        before = after or (self.steps[-1].key if self.steps else self.identity)
         return digest(before, repr(settings), stamp(filter(None, inputs)))
 
     def _check_labels(self, key: str, given: Any) -> None:
@@ -111,7 +116,7 @@ class _Plan:
         table = None
         if train.table:
             with _about("train.table"):
-                table = training.table_samples(train.table, train)
+                table = training.table_samples(train.table, train, bands=train.bands)
         else:
             self._check_labels("train.labels", train)
         with _about("train"):
@@ -144,6 +149,27 @@ class _Plan:
         self.steps.append(
             Step("map", self._key(settings, settings.model, settings.zones), outputs, work)
         )
+
+    def _add_parcels(self, given: Parcels) -> None:
+        with _about("parcels.output"):
+            check_parcels_output(given.output, True)
+        with _about("parcels.parcels"):
+            features = read_parcels(given.parcels, None, given.layer)
+            shapes_inside(features, self.source, redacted(given.parcels))
+        if given.model:
+            with _about("parcels.model"):
+                load_model(given.model)
+        elif self.job.train and self.job.train.window:
+            raise InputError("train.window: a parcel's mean has no neighbours. Leave it out.")
+        model = self.job.train.output if self.job.train else str(given.model)
+
+        def work() -> str:
+            return mapping.classify_parcels(
+                self.cube(), model, given.parcels, given.layer, given.output, True
+            )
+
+        key = self._key(given, given.parcels, given.model, after=self.trained)
+        self.steps.append(Step("parcels", key, {"parcels.output": given.output}, work))
 
     def _add_assessment(self, given: Assess, result: str) -> None:
         self._check_labels("assess.labels", given)

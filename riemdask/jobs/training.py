@@ -16,8 +16,8 @@ from riemdask.imagery.series import read_samples
 from riemdask.imagery.vectors import ignored
 from riemdask.imagery.windows import check_window
 from riemdask.jobs.settings import Training
-from riemdask.learn.validation import held_out_predictions
-from riemdask.report.accuracy import accuracy_report
+from riemdask.learn.validation import blocks_of, held_out_predictions
+from riemdask.report.accuracy import accuracy_report, block_notes
 from riemdask.storage.locations import redacted
 from riemdask.storage.models import save_model
 
@@ -81,4 +81,6 @@ def validation_report(model: Any, samples: xr.DataArray, folds: int) -> str:
         predicted = held_out_predictions(model, samples, folds)
     except InputError as error:
         return f"There is no cross-validated accuracy: {error}"
-    return accuracy_report(samples["label"].to_numpy(), predicted, "Spatially cross-validated")
+    truth = samples["label"].to_numpy()
+    report = accuracy_report(truth, predicted, "Spatially cross-validated")
+    return "\n".join([report, *block_notes(truth, predicted, blocks_of(samples))])

@@ -15,16 +15,18 @@ from riemdask.errors import BadItemsWarning, InputError
 from riemdask.stats.blocks import BLOCKS, spatial_blocks
 
 
-def held_out_predictions(model: Any, samples: xr.DataArray, folds: int = 5) -> Array:
-    """Each sample's label as predicted by a model that saw nothing of its block.
-
-    Blocks are made of whole groups, by their mean position if the samples have `x` and `y`.
-    """
-    labels = samples["label"].to_numpy()
+def blocks_of(samples: xr.DataArray) -> Array:
+    """Each sample's block: whole groups, by their mean position if the samples have `x` and `y`."""
     _, groups = np.unique(samples["group"], return_inverse=True)
     if "x" in samples.coords and groups.max() >= 2 * BLOCKS:
         x, y = (np.bincount(groups, samples[axis]) / np.bincount(groups) for axis in "xy")
         groups = spatial_blocks(x, y)[groups]
+    return groups
+
+
+def held_out_predictions(model: Any, samples: xr.DataArray, folds: int = 5) -> Array:
+    """Each sample's label as predicted by a model that saw nothing of its block."""
+    labels, groups = samples["label"].to_numpy(), blocks_of(samples)
     folds = min(folds, len(np.unique(groups)))
     if folds < 2:
         raise InputError("all samples are in one group")

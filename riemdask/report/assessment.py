@@ -21,9 +21,12 @@ from riemdask.storage.tables import csv_bytes
 def text(assessment: Assessment) -> str:
     """The confusion matrix, the estimates and what limits them, for a terminal."""
     names = [printable(name) for name in assessment.classes.index]
-    numbers = range(1, len(names) + 1)
-    rows = [f"{n:>{len(str(len(names)))}} {name}" for n, name in zip(numbers, names, strict=True)]
-    confusion = assessment.confusion.map("{:,}".format).set_axis(numbers, axis=1)
+    rows = columns = names
+    # Long names are numbered to fit the columns. Beside class codes, numbers would pass for codes.
+    if not all(name.isdecimal() for name in names):
+        columns = [f"{n + 1:>{len(str(len(names)))}}" for n in range(len(names))]
+        rows = [f"{n} {name}" for n, name in zip(columns, names, strict=True)]
+    confusion = assessment.confusion.map("{:,}".format).set_axis(columns, axis=1)
     return "\n\n".join(
         [
             "Reference pixels, with the map's classes down and the reference's across:",

@@ -125,7 +125,7 @@ def test_cubes_that_do_not_suit_the_model_are_refused_at_once(model, region):
 @pytest.mark.parametrize("factor", [1e-4, 1e4])
 def test_another_unit_gives_no_map(model, centroids, region, tmp_path, factor):
     for trained in model, centroids:
-        with pytest.raises(rd.InputError, match="another scale"):
+        with pytest.raises(rd.InputError, match=r"another scale.*--scale"):
             rd.write_map(rd.predict_map(trained, region.cube * factor), tmp_path / "map.tif")
     assert not list(tmp_path.iterdir())
 

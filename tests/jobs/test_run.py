@@ -3,8 +3,10 @@ import json
 import re
 import shutil
 
+import geopandas
 import pytest
 import rasterio
+import shapely
 
 import riemdask as rd
 from riemdask.jobs.jobfile import Source, read_job
@@ -75,6 +77,37 @@ def test_a_job_runs_whole_and_then_only_what_changed(run, tmp_path):
     assert run(dry=True, overwrite=True).count("would write") == 4
 
 
+def test_a_job_trains_on_some_bands_of_a_table_and_classifies_parcels(run, tmp_path):
+    cube = rd.open_cube(tmp_path / "scenes", bands=["blue", "green", "red", "nir"])
+    samples = rd.extract_samples(cube, tmp_path / "labels.tif", max_per_class=30)
+    table = samples.to_series().unstack("band").reset_index(names=["sample", "date"])
+    table = table.assign(label=samples.label.values[table["sample"]], extra=range(len(table)))
+    table.to_csv(tmp_path / "series.csv", index=False)
+    fields = shapely.points(samples.x, samples.y)
+    geopandas.GeoSeries(fields, crs=cube.rio.crs).to_file(tmp_path / "fields.gpkg")
+    job = f"""
+        source = {{paths = "scenes", bands = {cube.band.values.tolist()}}}
+        map.output = "crops.tif"
+        parcels = {{parcels = "fields.gpkg", output = "classes.gpkg"}}
+        [train]
+        table = "series.csv"
+        bands = {cube.band.values.tolist()}
+        folds = 0
+        output = "crops.model"
+    """
+    assert f"Pixel value = class: 0 = {samples.label.values.min()}, 1 = " in run(job)
+    predicted = geopandas.read_file(tmp_path / "classes.gpkg")["predicted"]
+    assert (predicted == samples.label.values).mean() > 0.9
+    smoothed = job.replace("map.output", "map.smooth = 1\nmap.output")
+    assert "Up to date: classes.gpkg" in run(smoothed, overwrite=True)
+    retrained = job.replace("folds = 0", 'method = "linear"')
+    assert "[parcels] would write" in run(retrained, dry=True, overwrite=True)
+    with pytest.raises(rd.InputError, match=r"parcels\.output: fields.gpkg is an input"):
+        run(job.replace("classes.gpkg", "fields.gpkg"), overwrite=True)
+    with pytest.raises(rd.InputError, match="To score parcels"):
+        rd.assess(tmp_path / "classes.gpkg", tmp_path / "labels.tif")
+
+
 def test_a_job_that_was_cut_short_goes_on(run, monkeypatch):
     with monkeypatch.context() as patch, pytest.raises(ZeroDivisionError):
         patch.setattr("riemdask.plot.maps.plot_map", lambda _: 1 / 0)
@@ -91,6 +124,8 @@ def test_a_job_that_was_cut_short_goes_on(run, monkeypatch):
         ("smooth = 1", "smooth = 1,5", "line 15.*\\n.*decimal point"),
         ("smooth = 1", "smooth = 100", "map: Smooth over"),
         ("folds = 0", 'method = "forest"', "train.method: .*'centroid'"),
+        ("folds = 0", 'bands = "red"', "train.bands is for a table"),
+        ("[map]", '[parcels]\nparcels = "no.shp"\noutput = "a.gpkg"\n[map]', "parcels.parcels: "),
         ("folds = 0", "beta = 1", "train: 'default' has no beta"),
         ("folds = 0", "window = 4", "train: A window's size"),
         ("folds = 0", 'season = ["March", "May"]', "train: Cannot read the season"),
