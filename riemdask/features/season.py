@@ -85,7 +85,8 @@ class Season:
             series = dates[several][0].astype("datetime64[D]")
             raise InputError(
                 f"{owner} runs from {np.nanmin(series)} to {np.nanmax(series)}, which spans "
-                f"several seasons of {self}. Select the dates of one season."
+                f"several seasons of {self}. Select the dates of one season; "
+                "of scenes, with start= and end= (--start, --end)."
             )
 
     def _placed(self, dates: Array) -> tuple[Array, Array]:
