@@ -7,7 +7,7 @@ from typer import Option
 
 import riemdask as rd
 from riemdask.cli.groups import with_groups
-from riemdask.cli.options import Computing, Overwrite, by_name
+from riemdask.cli.options import Computing, Overwrite, by_name, wrote
 from riemdask.cli.recordings import EVENTS, Opening, Sources, event_names
 
 
@@ -121,3 +121,4 @@ def hpca(
     noted = replace(report, notes=[*report.notes, *warned])
     job.write_results(noted, output, save_model, scores, overwrite)
     print(*map(printable, report.notes), "", rd.format_report(report), sep="\n")
+    print(f"\n{wrote(*output, *filter(None, [save_model, scores]))}.")

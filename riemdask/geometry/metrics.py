@@ -32,6 +32,6 @@ def space_of(metric: str | Space, points: Any = None) -> Space:
         return Gaussians()
     if metric == "auto" and parts == {"basis", "textures"}:
         return TexturedSubspaces()
-    if metric not in _BY_NAME:
+    if not isinstance(metric, str) or metric not in _BY_NAME:
         raise InputError(f"Unknown metric {metric!r}. Choose {', '.join(_BY_NAME)}, or a Space.")
     return _BY_NAME[metric]()

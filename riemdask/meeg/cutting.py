@@ -65,7 +65,8 @@ def _limits(recording: Recording, start: float | None, stop: float | None) -> tu
     """A trial's span, in samples from its event."""
     require(
         bool(recording.epoch) or None not in (start, stop),
-        f"{recording.name} is not cut into epochs. Give the start and the stop of trials.",
+        f"{recording.name} is not cut into epochs. Give the start and the stop of trials "
+        "(--start, --stop), in seconds after each event.",
     )
     (first, last), rate = recording.epoch or (0, 0), recording.rate
     begin = first if start is None else round(start * rate)

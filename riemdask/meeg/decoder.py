@@ -40,7 +40,8 @@ class Decoder(BaseEstimator):
         """Fit on a cohort, or on what `FilterBank` or `CrossSpectra` made of recordings."""
         require(
             "recipe" in getattr(X, "attrs", {}),
-            "Pass the matrices as FilterBank or open_cohort gives them, with their attributes.",
+            "Pass the matrices as FilterBank or open_cohort gives them, with their attributes. For "
+            "Epochs, that is FilterBank().transform(open_recordings({'name': epochs}).trials()).",
         )
         self.model_ = clone(self.model).fit(*with_targets(X, self.target if y is None else y))
         self.channels_ = X["channel"].to_numpy().tolist()
@@ -52,7 +53,8 @@ class Decoder(BaseEstimator):
         check_is_fitted(self)
         require(
             isinstance(X, Recordings | xr.DataArray),
-            "Pass what open_recordings, FilterBank or open_cohort gives, with its coordinates.",
+            "Pass what open_recordings, FilterBank or open_cohort gives, with its coordinates. For "
+            "MNE's objects, that is open_recordings({'name': epochs}).",
         )
         recipe = self.recipe_
         (name,) = recipe.keys() & _ESTIMATORS

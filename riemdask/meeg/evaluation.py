@@ -70,7 +70,8 @@ def coordinate(matrices: xr.DataArray, title: str) -> Array:
     if name not in have:
         raise InputError(
             f"The items have no coordinate {title!r}; they have {', '.join(have)}. Choose one, or "
-            "add it: with a table of subjects, a pattern for the file names, or trials at events."
+            "add it: with a table of subjects (--table), a pattern for the file names (--pattern), "
+            "or trials() at events (--events), which give the 'label'."
         )
     return matrices[name].to_numpy()
 

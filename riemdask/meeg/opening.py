@@ -15,7 +15,7 @@ from riemdask.meeg.channels import KINDS, channel_key, plain_name
 from riemdask.meeg.files import Recording
 from riemdask.meeg.listing import bids_root, recordings_in
 from riemdask.meeg.recordings import Recordings
-from riemdask.meeg.signal import Picked
+from riemdask.meeg.signal import Picked, fingerprint
 from riemdask.meeg.subjects import (
     coordinate_name,
     identify,
@@ -49,7 +49,7 @@ def open_recordings(
     ----------
     sources
         A file, a folder, a pattern with *, a Raw or Epochs; a list of those; or a dictionary of
-        them by subject.
+        them by subject. Outside a dictionary, an object with no file is a subject of its own.
     table
         A row per subject. Its columns become coordinates, in lower case with underscores. A BIDS
         tree's participants.tsv is read by itself.
@@ -76,6 +76,10 @@ def open_recordings(
     # The later parts of a split FIF file are read through the first.
     parts = {file for header in headers.values() for file in header.files[1:]}
     headers = {n: header for n, header in headers.items() if header.name not in parts}
+    for n, header in () if isinstance(sources, Mapping) else headers.items():
+        # Named by place alone, a new person would be aligned as the training subject "0".
+        if rows.loc[n, "recording"] == str(n):
+            rows.loc[n, "subject"] += f"-{fingerprint(header)}"
     recordings = list(headers.values())
     kinds = _chosen(recordings, channels, bads == "drop")
     picked = [Picked(r, _own_names(r, list(kinds), channels), bool(reference)) for r in recordings]
@@ -187,6 +191,7 @@ def _own_names(recording: Recording, wanted: Sequence[str], asked: Any) -> tuple
         )
         raise InputError(
             f"{recording.name} lacks {listed(missing, 12)}. "
-            f"Leave that recording out{shared}, or name channels that all have."
+            f"Leave that recording out{shared}, or name channels that all have. A trained model "
+            "needs all of its own."
         )
     return tuple(by_name.get(name, by_key[channel_key(name)]) for name in wanted)

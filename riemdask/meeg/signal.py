@@ -1,5 +1,6 @@
 """The chosen channels of a recording, mended and re-referenced as they are read."""
 
+import hashlib
 from collections.abc import Callable
 from dataclasses import dataclass, replace
 from itertools import pairwise
@@ -101,6 +102,15 @@ class Picked:
                 "positions or the neighbours to interpolate from. Pass bads='drop' (--bads)."
             )
         raw.interpolate_bads(origin=(0, 0, 0.04))
+
+
+def fingerprint(recording: Recording) -> str:
+    """A few characters that tell recordings apart, from up to a second in the middle."""
+    start, picks = recording.length // 2, list(range(len(recording.channels)))
+    stop = min(start + int(recording.rate) + 1, recording.length)
+    with naming(recording.name):
+        values = _samples(load(recording.source), picks, start, stop, recording.epoch)
+    return hashlib.sha256(values.tobytes()).hexdigest()[:8]
 
 
 def _samples(

@@ -142,7 +142,9 @@ def with_table(
     """Add a table's columns to the recordings, by subject; by site and session too if it must."""
     table = read_table(source, *SUBJECT_COLUMNS)
     subject = table.require(SUBJECT_COLUMNS, "the subjects")
-    table = table.rows(table.filled(subject))
+    if not (filled := table.filled(subject)).any():
+        raise InputError(f"{table.name} has an empty column {subject!r}. Name the subjects there.")
+    table = table.rows(filled)
     others = [title for title in table.cells if title != subject]
     values = pd.DataFrame({coordinate_name(t): _typed(table, t) for t in others}, table.cells.index)
     values = values.drop(columns=["subject", "recording", ""], errors="ignore")

@@ -76,6 +76,7 @@ def plot_connectivity_scores(evaluation: Evaluation) -> Figure:
         if score == "relative" and evaluation.scores[score].min() > 0:
             spread = evaluation.scores[score].max() / evaluation.scores[score].min()
             axes.set_xscale("log" if spread > 30 else "linear")
+            axes.tick_params("x", which="minor", labelbottom=False)  # They would overlap.
         axes.set_xlabel(title)
     panels[0].set_yticks(range(len(predictors)), predictors)
     panels[0].set_ylim(len(predictors) - 0.5, -0.5)

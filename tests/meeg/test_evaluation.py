@@ -151,3 +151,19 @@ def test_several_coordinates_are_left_out_together():
         rd.meeg.evaluate(rd.meeg.regressor(), unknown, "age", "visit")
     with pytest.raises(rd.InputError, match="no report of a DataArray"):
         rd.format_report(cohort)
+
+
+def test_a_new_recording_without_a_name_is_not_a_training_subject():
+    notes = [(n, 0, "ab"[n % 2]) for n in range(1, 18)]
+    *known, new = (raw(seed, notes=notes) for seed in range(3))
+    trials = rd.meeg.open_recordings(known).trials(["a", "b"], 0, 1)
+    decoder = rd.meeg.Decoder(rd.meeg.classifier(), "label")
+    decoder.fit(rd.FilterBank((8, 30)).transform(trials))
+    unnamed, named = (decoder.predict_proba(rd.meeg.open_recordings(s)) for s in (new, {"c": new}))
+    assert_allclose(unnamed, named)
+    assert rd.meeg.open_recordings(known[0]).subject[0] == trials.subject[0]
+
+
+def test_a_table_with_no_subject_says_so():
+    with pytest.raises(rd.InputError, match="empty column 'subject'"):
+        rd.meeg.open_recordings(raw(), table=pd.DataFrame({"subject": [""], "age": [30]}))

@@ -102,6 +102,7 @@ def test_channels_in_very_different_units_keep_their_rank():
         (lambda: rd.mean(signals(5, 3, 3) ** 2), "not symmetric"),
         (lambda: rd.mean(np.empty((0, 3, 3))), "no items"),
         (lambda: rd.mean(matrices(5, 3), "rieman"), "Unknown metric"),
+        (lambda: rd.mean(matrices(5, 3), {"mean": "riemann"}), "Unknown metric"),
         (lambda: rd.mean(matrices(5, 3), weights=[1, 2]), "one per item"),
         (lambda: rd.mean(matrices(2, 3), weights=[1, -1]), "not negative"),
         (lambda: rd.distance(matrices(5, 3), np.eye(4)), "3 bands.*4 are expected"),
