@@ -75,8 +75,8 @@ def plot_connectivity_scores(evaluation: Evaluation) -> Figure:
                 axes.text(0.98, row, note, ha="right", transform=axes.get_yaxis_transform())
         if score == "relative" and evaluation.scores[score].min() > 0:
             spread = evaluation.scores[score].max() / evaluation.scores[score].min()
-            axes.set_xscale("log" if spread > 30 else "linear")
-            axes.tick_params("x", which="minor", labelbottom=False)  # They would overlap.
+            # Over fewer decades, the labels of a log scale overlap.
+            axes.set_xscale("log" if spread > 100 else "linear")
         axes.set_xlabel(title)
     panels[0].set_yticks(range(len(predictors)), predictors)
     panels[0].set_ylim(len(predictors) - 0.5, -0.5)
