@@ -12,7 +12,15 @@ set -euo pipefail
 
 # All nodes must see this folder. Only its owner can read it.
 private=$(mktemp --directory "${RIEMDASK_SHARED:-$HOME}/.riemdask-$SLURM_JOB_ID-XXXXXX")
-trap 'rm -r "$private"; kill $(jobs -p) 2>/dev/null || true' EXIT
+finish() {
+    rm -r "$private"
+    # Workers first: they would log the loss of their scheduler as a failure.
+    for part in $workers $scheduler; do
+        kill "$part" 2>/dev/null && wait "$part" || true
+    done
+}
+workers= scheduler=
+trap finish EXIT
 
 # Without TLS, the scheduler would run the code of anyone who can reach it.
 openssl req -x509 -newkey rsa:2048 -nodes -days 365 -subj /CN=riemdask \
@@ -32,8 +40,9 @@ if [[ -n ${RIEMDASK_INTERFACE:-} ]]; then
 fi
 
 dask scheduler "${shared[@]}" --port 0 --preload riemdask.engine.tls_repair &
+scheduler=$!
 until [[ -s $private/scheduler.json ]]; do
-    kill -0 $!  # Ends the job if the scheduler has failed.
+    kill -0 "$scheduler"  # Ends the job if the scheduler has failed.
     sleep 1
 done
 DASK_SCHEDULER_ADDRESS=$(python -c 'import json, sys; print(json.load(sys.stdin)["address"])' \
@@ -45,11 +54,12 @@ cores=$SLURM_CPUS_PER_TASK
     srun --cpus-per-task "$cores" --kill-on-bad-exit=0 --wait 0 \
         dask worker "${shared[@]}" --nthreads "$cores" \
         --memory-limit "$((SLURM_MEM_PER_CPU * cores))MiB" &
-    trap 'kill $!; exit' TERM
+    trap 'kill $!; wait; exit' TERM
     if ! wait $!; then  # The command would wait for a worker until the time limit.
         echo "error: No worker is left. The lines above say why." >&2
         kill $$
     fi
 ) &
+workers=$!
 
 "$@"

@@ -139,7 +139,7 @@ def test_maps_through_the_batch_script(job):
     log = Path("log").read_text()
     assert "Receive client connection" in log
     assert "Register worker addr: tls://127.0.0.1:" in log
-    assert "No worker is left" not in log
+    assert "No worker is left" not in log and "Traceback" not in log
 
 
 def test_the_batch_script_ends_when_its_workers_fail(monkeypatch):
