@@ -36,7 +36,9 @@ def plan_tile(shape: Sequence[int], stored: Sequence[int], item_bytes: int) -> t
 
 
 def viewed(array: Array, chunks: Any) -> da.Array:
-    """Cut an array in memory into chunks. Unlike `dask.array.from_array`, this does not copy it."""
+    """Cut an array in memory into chunks. They are read-only views, where Dask would copy."""
+    array = array.view()
+    array.flags.writeable = False
     name, chunks = f"view-{uuid.uuid4().hex}", normalize_chunks(chunks, array.shape)
     keys = itertools.product([name], *(range(len(sizes)) for sizes in chunks))
     views = (array[window] for window in slices_from_chunks(chunks))

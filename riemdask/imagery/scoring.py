@@ -83,7 +83,8 @@ def _guard(step: Any, pixels: Block) -> Block:
         return step.guard(pixels)
     if isinstance(pixels.values, Points):
         return pixels
-    pixels = pixels.holding(as_float(pixels.values, pixels.nodata))
+    # Another library's step may work in place, and the values may be the user's own cube.
+    pixels = pixels.holding(np.require(as_float(pixels.values, pixels.nodata), requirements="W"))
     missing = ~np.isfinite(pixels.values).reshape(len(pixels), -1)
     tags = get_tags(step)
     tolerant = tags.input_tags.allow_nan or tags.no_validation

@@ -13,6 +13,7 @@ from numpy.testing import assert_allclose, assert_array_equal
 from rio_cogeo import cog_validate
 from sklearn.ensemble import RandomForestClassifier
 from sklearn.pipeline import make_pipeline
+from sklearn.preprocessing import FunctionTransformer
 
 import riemdask as rd
 from riemdask.engine.execution import optimized
@@ -106,6 +107,20 @@ def test_steps_of_other_libraries_get_the_good_pixels(region, samples):
     assert (result.status[:, :41] == rd.Status.NO_DATA).all()
     pixels = region.cube[..., 41:].stack(item=["y", "x"]).T.values
     assert_array_equal(names(result.isel(x=slice(41, None))).ravel(), model.predict(pixels))
+
+
+def test_a_step_that_works_in_place_leaves_a_cube_in_memory_alone():
+    def doubled(series):
+        series *= 2
+        return series.reshape(len(series), -1)
+
+    small = rd.simulate_crops((12, 12), cloud_cover=0)
+    cube = small.cube.compute()
+    pixels = cube.stack(item=["y", "x"]).T.values.copy()
+    model = make_pipeline(FunctionTransformer(doubled), RandomForestClassifier(5, random_state=0))
+    model.fit(pixels.copy(), np.arange(len(pixels)) % 2)
+    assert_array_equal(rd.predict_map(model, cube).label.values.ravel(), model.predict(pixels))
+    assert_array_equal(cube, small.cube)
 
 
 def test_cubes_that_do_not_suit_the_model_are_refused_at_once(model, region):
