@@ -18,7 +18,7 @@ BANDS = [(0.1, 1), (8, 30)]
 def test_equals_filtering_the_whole_file_whatever_the_pieces(piece, monkeypatch):
     monkeypatch.setattr(signal, "PIECE_VALUES", piece)
     raws = [raw(0), raw(1, seconds=7.3, rate=256)]
-    study, bank = open_recordings(raws), rd.FilterBank(BANDS)
+    study, bank = open_recordings(dict(enumerate(raws))), rd.FilterBank(BANDS)
     whole, windows = bank.transform(study).values, bank.transform(study.windows(2, 1.5)).compute()
     for n, made in enumerate(raws):
         rate = int(made.info["sfreq"])
