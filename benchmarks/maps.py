@@ -34,24 +34,30 @@ def centroid_peer(model):
     return lambda pixels: peer.predict(Covariances("scm").transform(pixels))
 
 
+def numpy_seasonal(pixels, seasonal, positions):
+    """The matrices of a fitted `SeasonalCovariance`, for dates at these places in the season."""
+    k = np.arange(12)
+    basis = np.cos(np.pi * np.outer(positions, k)) * np.where(k, 2**0.5, 1)
+    valid = np.isfinite(pixels[:, 0])
+    x = np.nan_to_num((pixels - seasonal.mean_[:, None]) / seasonal.deviation_[:, None])
+    weights = valid / valid.sum(axis=1, keepdims=True)
+    weighted = weights[:, :, None] * basis
+    gram = basis.T @ weighted + 0.1 * np.diag((k / 6) ** 2)
+    slopes = np.linalg.solve(gram, (x @ weighted).mT).mT
+    residuals = x - slopes @ basis.T
+    scatter = (residuals * weights[:, None]) @ residuals.mT + 0.01 * np.eye(x.shape[1])
+    scatter *= seasonal.residual_weight
+    identity = np.broadcast_to(np.eye(12), gram.shape)
+    return np.block([[identity, slopes.mT], [slopes, scatter + slopes @ slopes.mT]])
+
+
 def default_peer(model, dates):
     """The same fitted model: matrices and head in NumPy, tangent vectors from pyRiemann."""
     seasonal, tangent, head = (step for _, step in model.steps)
-    k = np.arange(12)
-    basis = np.cos(np.pi * np.outer(seasonal.season_.positions(dates), k)) * np.where(k, 2**0.5, 1)
+    positions = seasonal.season_.positions(dates)
 
     def predict(pixels):
-        valid = np.isfinite(pixels[:, 0])
-        x = np.nan_to_num((pixels - seasonal.mean_[:, None]) / seasonal.deviation_[:, None])
-        weights = valid / valid.sum(axis=1, keepdims=True)
-        weighted = weights[:, :, None] * basis
-        gram = basis.T @ weighted + 0.1 * np.diag((k / 6) ** 2)
-        slopes = np.linalg.solve(gram, (x @ weighted).mT).mT
-        residuals = x - slopes @ basis.T
-        scatter = (residuals * weights[:, None]) @ residuals.mT + 0.01 * np.eye(13)
-        scatter *= seasonal.residual_weight
-        identity = np.broadcast_to(np.eye(12), gram.shape)
-        matrices = np.block([[identity, slopes.mT], [slopes, scatter + slopes @ slopes.mT]])
+        matrices = numpy_seasonal(pixels, seasonal, positions)
         z = (tangent_space(matrices, tangent.reference_) - head.mean_) / head.scale_
         marks, u = head.landmarks_, z @ head.projection_
         kernels = np.exp(u @ marks.T - np.vecdot(u, u)[:, None] / 2 - np.vecdot(marks, marks) / 2)

@@ -9,6 +9,7 @@ from scipy.signal import butter, sosfiltfilt
 
 import riemdask as rd
 from benchmarks.heteroscedastic import numpy_ncmsg, numpy_pca
+from benchmarks.maps import numpy_seasonal
 from benchmarks.product.harness import Ways, feature, in_batches, on_arrays
 from benchmarks.product.inputs import signals
 from tests.helpers import subspace_signals
@@ -48,22 +49,9 @@ for method, peer, unit, shape, large in [
 
 @feature("`SeasonalCovariance`", SERIES, "NumPy", (100, 100_000))
 def seasonal(count):
-    series, k = signals(count), np.arange(12)
+    series = signals(count)
     model = rd.SeasonalCovariance().fit(series[:100])
-    basis = np.cos(np.pi * np.outer((np.arange(37) + 0.5) / 37, k)) * np.where(k, 2**0.5, 1)
-
-    def peer(pixels):
-        valid = np.isfinite(pixels[:, 0])
-        x = np.nan_to_num((pixels - model.mean_[:, None]) / model.deviation_[:, None])
-        weights = valid / valid.sum(axis=1, keepdims=True)
-        weighted = weights[:, :, None] * basis
-        gram = basis.T @ weighted + 0.1 * np.diag((k / 6) ** 2)
-        slopes = np.linalg.solve(gram, (x @ weighted).mT).mT
-        residuals = x - slopes @ basis.T
-        scatter = (residuals * weights[:, None]) @ residuals.mT + 0.01 * np.eye(11)
-        identity = np.broadcast_to(np.eye(12), gram.shape)
-        return np.block([[identity, slopes.mT], [slopes, scatter + slopes @ slopes.mT]])
-
+    peer = partial(numpy_seasonal, seasonal=model, positions=(np.arange(37) + 0.5) / 37)
     return on_arrays(model.transform, in_batches(peer, 512), series, 10_000, 1e-10)
 
 

@@ -2,14 +2,10 @@
 
 import itertools
 import math
-import uuid
 from collections.abc import Sequence
 from typing import Any
 
 import dask.array as da
-from dask.array.core import normalize_chunks, slices_from_chunks
-
-from riemdask.arrays import Array
 
 TARGET_BYTES = 64 * 2**20
 LARGEST_BYTES = 320 * 2**20
@@ -33,16 +29,6 @@ def plan_tile(shape: Sequence[int], stored: Sequence[int], item_bytes: int) -> t
         axis = min(reversed(short), key=tile.__getitem__)
         tile[axis] = min(2 * tile[axis], shape[axis])
     return tuple(tile)
-
-
-def viewed(array: Array, chunks: Any) -> da.Array:
-    """Cut an array in memory into chunks. They are read-only views, where Dask would copy."""
-    array = array.view()
-    array.flags.writeable = False
-    name, chunks = f"view-{uuid.uuid4().hex}", normalize_chunks(chunks, array.shape)
-    keys = itertools.product([name], *(range(len(sizes)) for sizes in chunks))
-    views = (array[window] for window in slices_from_chunks(chunks))
-    return da.Array(dict(zip(keys, views, strict=True)), name, chunks, meta=array)
 
 
 def regrouped(array: Any) -> Any:

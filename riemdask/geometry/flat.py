@@ -57,7 +57,3 @@ class Flat(Space):
         moments, like = means
         point = self.unflatten(from_features(moments.mean[None], like))[0]
         return point, 0.0, float(moments.covariance.sum())
-
-    def step(self, centre: Array, means: Sums, curvature: None) -> Array:
-        point: Array = self.assess(centre, means)[0]
-        return point

@@ -71,10 +71,6 @@ class Gaussians(Space):
         assessment: Assessment = means[0].centre()
         return assessment
 
-    def step(self, centre: Points, means: Sums, curvature: None) -> Points:
-        point: Points = self.assess(centre, means)[0]
-        return point
-
 
 def _textures(points: Points) -> Array:
     return np.asarray(points.parts.get("textures", np.ones((len(points), 1))))

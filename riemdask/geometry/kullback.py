@@ -39,10 +39,6 @@ class KullbackLeibler(PositiveDefinite):
         rows = rows.reshape(-1, len(centre))
         return np.tensordot(weights, points, 1), adjoint(rows) @ rows
 
-    def step(self, centre: Array, means: Sums, curvature: None) -> Array:
-        point: Array = self.assess(centre, means)[0]
-        return point
-
     def assess(self, centre: Array, means: Sums) -> Assessment:
         arithmetic, inverse = means
         whitener = whitener_of(inverse)

@@ -170,6 +170,8 @@ class Space(ABC):  # noqa: B024  (a subclass gives either log and exp, or the me
 
     def step(self, centre: Point, means: Sums, curvature: Any) -> Point:
         """A better centre."""
+        if self.closed_form:
+            return self.assess(centre, means)[0]
         return self.exp(means[0][None], centre)[0]
 
     def __repr__(self) -> str:

@@ -70,10 +70,6 @@ class Textures(PositiveVectors):
         centred = logs / np.where(shares > 0, shares, np.nan)
         return np.exp(centred), 0.0, max(squares - np.nansum(centred * logs), 0.0)
 
-    def step(self, centre: Array, means: Sums, curvature: None) -> Array:
-        point: Array = self.assess(centre, means)[0]
-        return point
-
     def _logs(self, points: Array) -> tuple[Array, Array]:
         present = self.present(points)
         return present, np.log(np.where(present == 1, points, 1), dtype=float)

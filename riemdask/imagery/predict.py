@@ -63,8 +63,9 @@ def predict_map(
         raise InputError(
             f"{type(steps[-1]).__name__} gives no probabilities. Wrap it in CalibratedClassifierCV."
         )
-    frame = _frame(steps[0], cube)
-    cube = tiled(cube)
+    if not getattr(cube, "chunks", None):
+        cube = tiled(cube)  # This copies a cube in memory, which once is enough.
+    frame, cube = _frame(steps[0], cube), tiled(cube)
     if zones is None:
         pixels = frame.collect()
     elif any(isinstance(step, Align) for step in steps):

@@ -83,8 +83,9 @@ def _guard(step: Any, pixels: Block) -> Block:
         return step.guard(pixels)
     if isinstance(pixels.values, Points):
         return pixels
-    # Another library's step may work in place, and the values may be the user's own cube.
-    pixels = pixels.holding(np.require(as_float(pixels.values, pixels.nodata), requirements="W"))
+    # Another library's step may work in place, and a tile may be computed again.
+    values = as_float(pixels.values, pixels.nodata)
+    pixels = pixels.holding(values.copy(order="K") if values is pixels.values else values)
     missing = ~np.isfinite(pixels.values).reshape(len(pixels), -1)
     tags = get_tags(step)
     tolerant = tags.input_tags.allow_nan or tags.no_validation

@@ -17,7 +17,7 @@ from tenacity import retry, stop_after_attempt, wait_exponential
 from riemdask.arrays import Array
 from riemdask.engine.block import as_float
 from riemdask.engine.frame import nodata_of
-from riemdask.engine.planning import plan_tile, viewed, whole_items
+from riemdask.engine.planning import plan_tile, whole_items
 from riemdask.errors import InputError
 
 DIMS = ("time", "band", "y", "x")
@@ -116,7 +116,7 @@ def tiled(cube: xr.DataArray) -> xr.DataArray:
         return cube.copy(data=data.rechunk((-1, -1, *tiles)))
     pixel_bytes = math.prod(data.shape[:2]) * data.dtype.itemsize
     tile = plan_tile(data.shape[2:], (1, data.shape[3]), pixel_bytes)
-    return cube.copy(data=viewed(data, (-1, -1, *tile)))
+    return cube.copy(data=da.from_array(data, (-1, -1, *tile), name=False))
 
 
 def padded_tiles(cube: xr.DataArray, margin: int) -> da.Array:

@@ -119,8 +119,17 @@ def test_a_step_that_works_in_place_leaves_a_cube_in_memory_alone():
     pixels = cube.stack(item=["y", "x"]).T.values.copy()
     model = make_pipeline(FunctionTransformer(doubled), RandomForestClassifier(5, random_state=0))
     model.fit(pixels.copy(), np.arange(len(pixels)) % 2)
-    assert_array_equal(rd.predict_map(model, cube).label.values.ravel(), model.predict(pixels))
+    result, expected = rd.predict_map(model, cube), model.predict(pixels)
+    for _ in range(2):
+        assert_array_equal(result.compute().label.values.ravel(), expected)
     assert_array_equal(cube, small.cube)
+
+
+def test_a_lazy_map_ignores_later_changes_of_a_cube_in_memory(model, region, expected):
+    cube = region.cube.compute().copy()
+    result = rd.predict_map(model, cube)
+    cube[:] = np.nan
+    assert_array_equal(result.label, expected.label)
 
 
 def test_cubes_that_do_not_suit_the_model_are_refused_at_once(model, region):
